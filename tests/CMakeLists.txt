@@ -1,0 +1,25 @@
+# Each folder with *_test.cc files is one program, test_<folder>. tests/support is shared by all of them.
+find_package(GTest REQUIRED)
+
+add_library(test_options INTERFACE)
+target_include_directories(test_options INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_options INTERFACE millrace_options GTest::gtest)
+target_compile_options(test_options INTERFACE -O0)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+add_library(test_support STATIC EXCLUDE_FROM_ALL ${support} ${PROJECT_BINARY_DIR}/empty.cc)
+target_link_libraries(test_support PUBLIC test_options)
+target_precompile_headers(test_support PRIVATE ${MILLRACE_PRECOMPILED} <random> <gtest/gtest.h>)
+
+add_custom_target(tests)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(folder ${folders})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(sources AND NOT folder STREQUAL "support")
+    add_executable(test_${folder} EXCLUDE_FROM_ALL ${sources})
+    target_link_libraries(test_${folder} PRIVATE test_support millrace GTest::gtest_main)
+    target_precompile_headers(test_${folder} REUSE_FROM test_support)
+    add_test(NAME ${folder} COMMAND test_${folder} --gtest_brief=1)
+    add_dependencies(tests test_${folder})
+  endif()
+endforeach()
