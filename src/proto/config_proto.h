@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace millrace {
+
+// What Millrace obeys of a ConfigProto. Zero means "choose for me", or "no limit".
+struct SessionConfig {
+  int intra_op_threads = 0;
+  int inter_op_threads = 0;
+  // By device type, such as "CPU".
+  std::map<std::string, int, std::less<>> device_count;
+  bool allow_soft_placement = false;
+  int64_t operation_timeout_ms = 0;
+
+  // One, unless `device_count` says otherwise.
+  int cpu_count() const;
+};
+
+SessionConfig ParseSessionConfig(std::string_view bytes);
+std::string Serialize(const SessionConfig& config);
+
+struct RunOptions {
+  int64_t timeout_ms = 0;
+};
+
+RunOptions ParseRunOptions(std::string_view bytes);
+
+}  // namespace millrace
