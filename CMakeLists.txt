@@ -20,9 +20,7 @@ include(cmake/layers.cmake)
 
 # From the bottom up: a layer includes only those before it.
 foreach(layer base proto ir passes cpu checkpoint ops graph runtime gradients eager loader)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
-    add_subdirectory(src/${layer})
-  endif()
+  add_subdirectory(src/${layer})
 endforeach()
 millrace_link_core()
 

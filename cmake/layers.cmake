@@ -9,6 +9,7 @@ target_link_libraries(millrace_options INTERFACE fmt::fmt Threads::Threads)
 # No contraction: a * b + c rounds the same way whether or not two ops were fused.
 target_compile_options(millrace_options INTERFACE
   -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition -ffunction-sections -fdata-sections)
 target_link_options(millrace_options INTERFACE LINKER:--gc-sections LINKER:--as-needed)
 

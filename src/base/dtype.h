@@ -110,11 +110,24 @@ std::string ToString(DType dtype);
 using Complex64 = std::complex<float>;
 using Complex128 = std::complex<double>;
 
-#define MILLRACE_PLAIN_TYPES(X)                                                                           \
-  X(bool, kBool)                                                                                          \
-  X(int8_t, kI8) X(int16_t, kI16) X(int32_t, kI32) X(int64_t, kI64) X(uint8_t, kU8) X(uint16_t, kU16)     \
-      X(uint32_t, kU32) X(uint64_t, kU64) X(Half, kF16) X(BFloat16, kBF16) X(float, kF32) X(double, kF64) \
-          X(Complex64, kC64) X(Complex128, kC128)
+// clang-format off
+#define MILLRACE_PLAIN_TYPES(X) \
+  X(bool, kBool) \
+  X(int8_t, kI8) \
+  X(int16_t, kI16) \
+  X(int32_t, kI32) \
+  X(int64_t, kI64) \
+  X(uint8_t, kU8) \
+  X(uint16_t, kU16) \
+  X(uint32_t, kU32) \
+  X(uint64_t, kU64) \
+  X(Half, kF16) \
+  X(BFloat16, kBF16) \
+  X(float, kF32) \
+  X(double, kF64) \
+  X(Complex64, kC64) \
+  X(Complex128, kC128)
+// clang-format on
 
 template <typename T>
 inline constexpr DType kDTypeOf = DType::kInvalid;

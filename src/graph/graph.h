@@ -128,6 +128,16 @@ class Graph {
   const VersionDef& versions() const { return versions_; }
   void set_versions(VersionDef versions) { versions_ = std::move(versions); }
 
+  // Records that the nodes from id `first` to the newest came from the SavedModel in `folder`.
+  void Confine(int first, std::string folder) { models_.push_back({first, num_nodes(), std::move(folder)}); }
+  // The folder that confines the node's file access. It is empty for a node that the client made or imported.
+  std::string ModelFolderOf(const Node& node) const {
+    for (const Model& model : models_) {
+      if (node.id() >= model.first && node.id() < model.last) return model.folder;
+    }
+    return {};
+  }
+
   int num_nodes() const { return static_cast<int>(nodes_.size()); }
   // By id.
   const std::vector<Node*>& nodes() const { return nodes_; }
@@ -156,6 +166,12 @@ class Graph {
   void SetDevice(Node& node, std::string device);
 
  private:
+  struct Model {
+    int first;
+    int last;
+    std::string folder;
+  };
+
   void CheckNode(const Node* node) const;
   void CheckInput(const Node& node, int index, Output source) const;
   void Resolve(Node& node) const;
@@ -172,6 +188,7 @@ class Graph {
   std::vector<Node*> nodes_;
   std::unordered_map<std::string_view, Node*> by_name_;
   StringMap<int> last_suffix_;
+  std::vector<Model> models_;
   mutable bool edges_indexed_ = false;
   mutable std::vector<std::vector<Consumer>> consumers_;
   mutable std::shared_ptr<GraphShapes> shapes_;

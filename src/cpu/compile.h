@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "ir/executable.h"
+
+namespace millrace::cpu {
+
+// Runs the passes, fuses, packs weights and lays out the arena. The plan keeps what it needs of
+// `computation`.
+std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
+                                        const ir::CompileOptions& options);
+
+}  // namespace millrace::cpu

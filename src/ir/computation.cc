@@ -1,0 +1,73 @@
+#include "ir/computation.h"
+
+#include <fmt/args.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace millrace::ir {
+
+std::string ToString(const Type& type) { return ToString(type.dtype) + ToString(type.dims); }
+
+int64_t WindowDim::OutputSize(int64_t extent) const {
+  if (extent == kUnknownDim || size == kUnknownDim) return kUnknownDim;
+  const auto spread = [](int64_t count, int64_t dilation) {
+    return count == 0 ? 0 : CheckedSum(CheckedProduct(count - 1, dilation), 1);
+  };
+  const int64_t padded = CheckedSum(spread(extent, base_dilation), CheckedSum(pad_low, pad_high));
+  const int64_t span = spread(size, window_dilation);
+  return padded < span ? 0 : (padded - span) / stride + 1;
+}
+
+Error AtOrigin(const Error& error, const Origin* origin) {
+  if (origin == nullptr) return error;
+  if (origin->node.empty()) return error.Within(origin->op);
+  return error.Within(fmt::format("node '{}' ({})", origin->node, origin->op));
+}
+
+const Instruction* Computation::Append(Instruction instruction) {
+  const bool is_parameter = instruction.opcode == Opcode::kParameter;
+  instruction.id = static_cast<int>(instructions_.size());
+  instruction.is_constant = !is_parameter && instruction.attributes.callees.empty() &&
+                            std::all_of(instruction.operands.begin(), instruction.operands.end(),
+                                        [](const Instruction* operand) { return operand->is_constant; });
+  if (is_parameter) instruction.attributes.number = std::ssize(parameters_);
+  const Instruction* added =
+      instructions_.emplace_back(std::make_unique<Instruction>(std::move(instruction))).get();
+  if (is_parameter) parameters_.push_back(added);
+  return added;
+}
+
+void Computation::Truncate(size_t count) {
+  for (size_t id = count; id < instructions_.size(); ++id) {
+    if (instructions_[id]->opcode != Opcode::kParameter) continue;
+    instructions_[id]->id = static_cast<int>(count);
+    std::swap(instructions_[count++], instructions_[id]);
+  }
+  instructions_.resize(count);
+}
+
+bool HasEffects(const Instruction& instruction) {
+  for (const ComputationPtr& callee : instruction.attributes.callees) {
+    for (const auto& inner : callee->instructions()) {
+      if (HasEffects(*inner)) return true;
+    }
+  }
+  return instruction.opcode == Opcode::kCheck;
+}
+
+Error CheckFailure(const Instruction& check, int64_t index, std::span<const Tensor> details) {
+  const Dims& dims = check.operand_type(0).dims;
+  fmt::dynamic_format_arg_store<fmt::format_context> arguments;
+  for (const Tensor& detail : details) {
+    arguments.push_back(detail.dims() == dims ? ElementToString(detail, index) : Summarize(detail));
+  }
+  Dims position(dims.size());
+  for (size_t axis = dims.size(); axis-- > 0; index /= dims[axis]) position[axis] = index % dims[axis];
+  const std::string position_text = dims.empty() ? "" : ToString(position);
+  arguments.push_back(fmt::arg("index", position_text));
+  return AtOrigin(Error(check.attributes.code, fmt::vformat(check.attributes.message, arguments)),
+                  check.origin.get());
+}
+
+}  // namespace millrace::ir

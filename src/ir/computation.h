@@ -1,0 +1,128 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/tensor.h"
+#include "ir/opcode.h"
+
+namespace millrace::ir {
+
+// An instruction with no value of its own (check, while, conditional) has the dtype kInvalid.
+struct Type {
+  DType dtype = DType::kInvalid;
+  Dims dims;
+
+  int rank() const { return static_cast<int>(dims.size()); }
+  int64_t size() const { return ElementCount(dims); }
+  friend bool operator==(const Type&, const Type&) = default;
+};
+
+inline Type TypeOf(const Tensor& tensor) { return {tensor.dtype(), tensor.dims()}; }
+// "float32[2,3]"
+std::string ToString(const Type& type);
+
+// One axis of a sliding window. The operand is first spread out by base_dilation, then padded; padding may be
+// negative. A pad instruction uses just those three fields.
+struct WindowDim {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t pad_low = 0;
+  int64_t pad_high = 0;
+  int64_t base_dilation = 1;
+  int64_t window_dilation = 1;
+
+  // How many places the window takes on an axis of `extent`.
+  int64_t OutputSize(int64_t extent) const;
+  friend bool operator==(const WindowDim&, const WindowDim&) = default;
+};
+using Window = std::vector<WindowDim>;
+
+// The graph node that an instruction came from, for errors, the debugger and the profiler.
+struct Origin {
+  std::string node;
+  std::string op;
+};
+using OriginPtr = std::shared_ptr<const Origin>;
+
+// The error as users see it, naming the node.
+Error AtOrigin(const Error& error, const Origin* origin);
+
+class Computation;
+using ComputationPtr = std::shared_ptr<const Computation>;
+
+// Each opcode leaves all but a few of these at their defaults.
+struct Attributes {
+  // broadcast: where each operand axis goes. transpose: where each result axis comes from. reduce, reverse:
+  // the axes, ascending. iota, concatenate, gather, scan: the one axis. slice: the starts.
+  Dims dimensions;
+  // slice: positive steps. The counts are the result's sizes.
+  Dims strides;
+  // convolution: the spatial axes. reduce-window, select-and-scatter, pad: every axis.
+  Window window;
+  // parameter, get-tuple-element: the position. convolution: the feature group count.
+  int64_t number = 0;
+  Combiner combiner = Combiner::kAdd;
+  FftKind fft = FftKind::kForward;
+  // check: the status.
+  Code code = Code::kOk;
+  std::string message;
+  // while: the condition and the body. conditional: the branches.
+  std::vector<ComputationPtr> callees;
+
+  friend bool operator==(const Attributes&, const Attributes&) = default;
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::kConstant;
+  Type type;
+  SmallVector<const Instruction*, 3> operands;
+  Attributes attributes;
+  // The value of a constant. It may be a model's weights, so it is shared and never written.
+  Tensor literal;
+  OriginPtr origin;
+
+  // Set by Computation::Append:
+  // The position in the computation, for side tables.
+  int id = -1;
+  // Whether it depends on no parameter.
+  bool is_constant = false;
+
+  const Type& operand_type(size_t index) const { return operands[index]->type; }
+  // The one axis of an iota, concatenate, gather or scan.
+  int axis() const { return static_cast<int>(attributes.dimensions[0]); }
+};
+
+// A pure function from parameters to results, apart from its checks. Operands come before their users.
+class Computation {
+ public:
+  // Takes the instruction as it is; Builder is what infers and checks types.
+  const Instruction* Append(Instruction instruction);
+  void SetResults(std::vector<const Instruction*> results) { results_ = std::move(results); }
+  // Forgets the instructions from position `count` on, apart from parameters.
+  void Truncate(size_t count);
+
+  size_t size() const { return instructions_.size(); }
+  const Instruction& operator[](size_t id) const { return *instructions_[id]; }
+  std::span<const std::unique_ptr<Instruction>> instructions() const { return instructions_; }
+  const std::vector<const Instruction*>& parameters() const { return parameters_; }
+  const std::vector<const Instruction*>& results() const { return results_; }
+
+ private:
+  std::vector<std::unique_ptr<Instruction>> instructions_;
+  std::vector<const Instruction*> parameters_;
+  std::vector<const Instruction*> results_;
+};
+
+// Whether it is a check or calls one. Those are roots, like results: no pass removes them.
+bool HasEffects(const Instruction& instruction);
+
+// The error for a check whose predicate is false at flat position `index`. `details` are its other operands.
+Error CheckFailure(const Instruction& check, int64_t index, std::span<const Tensor> details);
+
+}  // namespace millrace::ir
+
+template <>
+struct fmt::formatter<millrace::ir::Type> : millrace::ToStringFormatter {};

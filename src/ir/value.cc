@@ -1,0 +1,275 @@
+#include "ir/value.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+
+namespace millrace::ir {
+namespace {
+
+Value Emit(Opcode opcode, std::initializer_list<Value> operands, Attributes attributes = {}, Type type = {},
+           std::span<const Value> more_operands = {}) {
+  Instruction instruction = {.opcode = opcode, .type = std::move(type), .attributes = std::move(attributes)};
+  for (const Value operand : operands) instruction.operands.push_back(operand.get());
+  for (const Value operand : more_operands) instruction.operands.push_back(operand.get());
+  const Value first = operands.size() > 0 ? *operands.begin() : more_operands.front();
+  return first.builder().Add(std::move(instruction));
+}
+
+// Both as values of one dtype.
+std::pair<Value, Value> Pair(Operand a, Operand b) {
+  const Value typed = a.value() ? a.value() : b.value();
+  Require(bool{typed}, "one of two operands must be a value");
+  return {a.In(typed.builder(), typed.dtype()), b.In(typed.builder(), typed.dtype())};
+}
+
+Dims SortedAxes(const Dims& axes, int rank) {
+  Dims sorted;
+  for (const int64_t axis : axes) sorted.push_back(CanonicalAxis(axis, rank));
+  std::sort(sorted.begin(), sorted.end());
+  sorted.resize(std::unique(sorted.begin(), sorted.end()) - sorted.begin());
+  return sorted;
+}
+
+Dims With(Dims dims, int axis, int64_t value) {
+  dims[CanonicalAxis(axis, std::ssize(dims))] = value;
+  return dims;
+}
+
+bool AllAre(const Dims& values, int64_t wanted) {
+  return std::all_of(values.begin(), values.end(), [&](int64_t value) { return value == wanted; });
+}
+
+}  // namespace
+
+const Dims& Value::dims() const {
+  if (!IsFullyKnown(partial_dims())) throw UnknownShape();
+  return partial_dims();
+}
+
+int64_t Value::dim(int axis) const {
+  const int64_t size = partial_dim(axis);
+  if (size == kUnknownDim) throw UnknownShape();
+  return size;
+}
+
+Value Operand::In(Builder& builder, DType dtype) const {
+  if (value_) return value_;
+  if (dtype == DType::kString && is_integer_ && integer_ == 0) return builder.Zeros(dtype, {});
+  return builder.Constant(is_integer_ ? Tensor::FromInts(dtype, {}, {&integer_, 1})
+                                      : Tensor::FromDoubles(dtype, {}, {&real_, 1}));
+}
+
+Value Unary(Opcode opcode, Value x) { return Emit(opcode, {x}); }
+
+Value Binary(Opcode opcode, Operand a, Operand b) {
+  const auto [left, right] = Pair(a, b);
+  const Dims dims = BroadcastDims(left.partial_dims(), right.partial_dims());
+  return Emit(opcode, {BroadcastTo(left, dims), BroadcastTo(right, dims)});
+}
+
+Value Select(Value condition, Operand if_true, Operand if_false) {
+  const auto [yes, no] = Pair(if_true, if_false);
+  const Dims dims =
+      BroadcastDims(condition.partial_dims(), BroadcastDims(yes.partial_dims(), no.partial_dims()));
+  return Emit(Opcode::kSelect, {BroadcastTo(condition, dims), BroadcastTo(yes, dims), BroadcastTo(no, dims)});
+}
+
+Value Conjugate(Value x) { return IsComplex(x.dtype()) ? Complex(Real(x), -Imag(x)) : x; }
+
+Value Cast(Value x, DType dtype) { return x.dtype() == dtype ? x : Emit(Opcode::kConvert, {x}, {}, {dtype}); }
+
+Value Bitcast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : Emit(Opcode::kBitcast, {x}, {}, {dtype});
+}
+
+Value FullLike(Value x, Operand value) { return x.builder().Full(x.dtype(), x.partial_dims(), value); }
+
+Value ZerosLike(Value x) { return x.builder().Zeros(x.dtype(), x.partial_dims()); }
+
+Value BroadcastInDim(Value x, const Dims& dims, const Dims& axes) {
+  if (x.partial_dims() == dims && axes == AxisRange(0, x.rank())) return x;
+  return Emit(Opcode::kBroadcast, {x}, {.dimensions = axes}, {x.dtype(), dims});
+}
+
+Value BroadcastTo(Value x, const Dims& dims) {
+  if (x.partial_dims() == dims) return x;
+  const int64_t rank = std::ssize(dims);
+  Require(x.rank() <= rank, "cannot broadcast shape {} to {}", x.partial_dims(), dims);
+  return BroadcastInDim(x, dims, AxisRange(rank - x.rank(), rank));
+}
+
+Value Reshape(Value x, const Dims& dims) {
+  if (x->opcode == Opcode::kReshape && IsFullyKnown(x.operand(0).partial_dims())) x = x.operand(0);
+  return x.partial_dims() == dims ? x : Emit(Opcode::kReshape, {x}, {}, {x.dtype(), dims});
+}
+
+Value ExpandDims(Value x, int axis) {
+  Dims dims = x.partial_dims();
+  dims.insert(dims.begin() + CanonicalAxis(axis, x.rank() + 1), 1);
+  return Reshape(x, dims);
+}
+
+Value Squeeze(Value x, int axis) {
+  Dims dims = x.partial_dims();
+  const int64_t* dim = dims.begin() + CanonicalAxis(axis, x.rank());
+  Require(*dim == 1 || *dim == kUnknownDim, "cannot squeeze axis {} of shape {}: its size is not 1", axis,
+          dims);
+  dims.erase(dim);
+  return Reshape(x, dims);
+}
+
+Value Collapse(Value x, int first, int last) {
+  const Dims& dims = x.partial_dims();
+  Require(first >= 0 && first <= last && last <= x.rank(), "shape {} has no axes [{}, {})", dims, first,
+          last);
+  const Dims joined = dims.sub(first, last);
+  return Reshape(x, dims.sub(0, first) + Dims{IsFullyKnown(joined) ? ElementCount(joined) : kUnknownDim} +
+                        dims.from(last));
+}
+
+Value Transpose(Value x, const Dims& order) {
+  Dims axes;
+  for (const int64_t axis : order) axes.push_back(CanonicalAxis(axis, x.rank()));
+  return axes == AxisRange(0, x.rank()) ? x : Emit(Opcode::kTranspose, {x}, {.dimensions = axes});
+}
+
+Value MoveAxis(Value x, int from, int to) {
+  from = CanonicalAxis(from, x.rank());
+  Dims order = OtherAxes({from}, x.rank());
+  order.insert(order.begin() + CanonicalAxis(to, x.rank()), from);
+  return Transpose(x, order);
+}
+
+Value Slice(Value x, const Dims& starts, const Dims& counts, Dims strides) {
+  if (strides.empty()) strides = Dims(starts.size(), 1);
+  if (counts == x.partial_dims() && starts == Dims(counts.size()) && strides == Dims(counts.size(), 1))
+    return x;
+  return Emit(Opcode::kSlice, {x}, {.dimensions = starts, .strides = strides}, {x.dtype(), counts});
+}
+
+Value SliceAxis(Value x, int axis, int64_t start, int64_t count, int64_t stride) {
+  Require(count >= 0, "a slice cannot have {} elements", count);
+  return Slice(x, With(Dims(x.rank()), axis, start), With(x.partial_dims(), axis, count),
+               With(Dims(x.rank(), 1), axis, stride));
+}
+
+Value Reverse(Value x, const Dims& axes) {
+  return axes.empty() ? x : Emit(Opcode::kReverse, {x}, {.dimensions = SortedAxes(axes, x.rank())});
+}
+
+Value Pad(Value x, Operand fill, const Dims& low, const Dims& high, const Dims& interior) {
+  const size_t rank = x.rank();
+  Require(low.size() == rank && high.size() == rank && (interior.empty() || interior.size() == rank),
+          "padding of {} and {} does not fit shape {}", low, high, x.partial_dims());
+  if (AllAre(low, 0) && AllAre(high, 0) && AllAre(interior, 0)) return x;
+  Window window;
+  for (size_t i = 0; i < rank; ++i) {
+    window.push_back({.pad_low = low[i],
+                      .pad_high = high[i],
+                      .base_dilation = interior.empty() ? 1 : CheckedSum(interior[i], 1)});
+  }
+  return Emit(Opcode::kPad, {x, fill.In(x.builder(), x.dtype())}, {.window = std::move(window)});
+}
+
+Value PadAxis(Value x, Operand fill, int axis, int64_t low, int64_t high) {
+  return Pad(x, fill, With(Dims(x.rank()), axis, low), With(Dims(x.rank()), axis, high));
+}
+
+Value Concat(const Values& parts, int axis) {
+  Require(!parts.empty(), "there is nothing to concatenate");
+  axis = CanonicalAxis(axis, parts[0].rank());
+  return parts.size() == 1 ? parts[0] : Emit(Opcode::kConcatenate, {}, {.dimensions = {axis}}, {}, parts);
+}
+
+Value Stack(const Values& parts, int axis) {
+  Values expanded;
+  for (const Value part : parts) {
+    Require(MergeDims(part.partial_dims(), parts[0].partial_dims()).has_value(),
+            "cannot stack the different shapes {} and {}", parts[0].partial_dims(), part.partial_dims());
+    expanded.push_back(ExpandDims(part, axis));
+  }
+  return Concat(expanded, axis);
+}
+
+Value DynamicSlice(Value x, const Values& starts, const Dims& sizes) {
+  return Emit(Opcode::kDynamicSlice, {x}, {}, {x.dtype(), sizes}, starts);
+}
+
+Value DynamicUpdateSlice(Value x, Value update, const Values& starts) {
+  return Emit(Opcode::kDynamicUpdateSlice, {x, update}, {}, {}, starts);
+}
+
+Value Gather(Value x, Value indices, int axis) {
+  return Emit(Opcode::kGather, {x, indices}, {.dimensions = {CanonicalAxis(axis, x.rank())}});
+}
+
+Value Scatter(Value x, Value indices, Value updates, Combiner combiner) {
+  Require(
+      x.rank() >= 1 && MergeDims(updates.partial_dims(), indices.partial_dims() + x.partial_dims().from(1)),
+      "updates of shape {} do not match indices of shape {} into shape {}", updates.partial_dims(),
+      indices.partial_dims(), x.partial_dims());
+  return Emit(Opcode::kScatter, {x, Flatten(indices), Collapse(updates, 0, indices.rank())},
+              {.combiner = combiner});
+}
+
+Value Reduce(Value x, Combiner combiner, const Dims& axes, bool keep_dims) {
+  if (axes.empty()) return x;
+  const Dims sorted = SortedAxes(axes, x.rank());
+  const Value reduced = Emit(Opcode::kReduce, {x}, {.dimensions = sorted, .combiner = combiner});
+  if (!keep_dims) return reduced;
+  Dims dims = x.partial_dims();
+  for (const int64_t axis : sorted) dims[axis] = 1;
+  return Reshape(reduced, dims);
+}
+
+Value Scan(Value x, Combiner combiner, int axis) {
+  return Emit(Opcode::kScan, {x}, {.dimensions = {CanonicalAxis(axis, x.rank())}, .combiner = combiner});
+}
+
+Value ReduceWindow(Value x, Combiner combiner, Window window) {
+  return Emit(Opcode::kReduceWindow, {x}, {.window = std::move(window), .combiner = combiner});
+}
+
+Value SelectAndScatter(Value x, Value source, Window window) {
+  return Emit(Opcode::kSelectAndScatter, {x, source}, {.window = std::move(window)});
+}
+
+Value TopK(Value x, int64_t k) {
+  Require(k >= 0, "k must not be negative, got {}", k);
+  return Emit(Opcode::kTopK, {x}, {}, {DType::kI32, With(x.partial_dims(), -1, k)});
+}
+
+Value MatMul(Value left, Value right) {
+  const Dims& a = left.partial_dims();
+  const Dims& b = right.partial_dims();
+  Require(a.size() >= 2 && b.size() >= 2, "cannot multiply shapes {} and {}: both need rank 2 or more", a, b);
+  const Dims batch = BroadcastDims(a.sub(0, a.size() - 2), b.sub(0, b.size() - 2));
+  if (b.size() == 2 && a.size() > 2) {
+    // One product with more rows is quicker than many with the same right side.
+    const Value rows = MatMul(Collapse(left, 0, left.rank() - 1), right);
+    return Reshape(rows, With(a, -1, b.back()));
+  }
+  return Emit(Opcode::kDot, {BroadcastTo(left, batch + a.from(a.size() - 2)),
+                             BroadcastTo(right, batch + b.from(b.size() - 2))});
+}
+
+Value Convolve(Value input, Value kernel, Window window, int64_t groups) {
+  for (int i = 0; i < std::min<int>(std::ssize(window), kernel.rank()); ++i)
+    window[i].size = kernel.partial_dim(i);
+  return Emit(Opcode::kConvolution, {input, kernel}, {.window = std::move(window), .number = groups});
+}
+
+Value Fft(Value x, FftKind kind, int64_t length) {
+  return Emit(Opcode::kFft, {x}, {.fft = kind}, {x.dtype(), With(x.partial_dims(), -1, length)});
+}
+
+Value Philox(Value key, Value counter, int64_t blocks) {
+  return Emit(Opcode::kPhilox, {key, counter}, {}, {DType::kU32, {blocks, 4}});
+}
+
+void Check(Value holds, Code code, std::string message, const Values& details) {
+  Emit(Opcode::kCheck, {holds}, {.code = code, .message = std::move(message)}, {}, details);
+}
+
+}  // namespace millrace::ir

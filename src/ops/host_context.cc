@@ -1,0 +1,29 @@
+#include "ops/host_context.h"
+
+namespace millrace::ops {
+
+const Tensor& HostContext::Input(InputName input, int rank) const {
+  const Tensor& tensor = Input(input);
+  RequireRank(input, tensor.dims(), rank);
+  return tensor;
+}
+
+std::vector<Tensor> HostContext::InputList(std::string_view name) const {
+  const ArgRange range = InputIndices(name);
+  std::vector<Tensor> tensors;
+  for (int index = range.first; index < range.last; ++index) tensors.push_back(Input(index));
+  return tensors;
+}
+
+Tensor HostContext::TakeInput(InputName input) const {
+  const Argument& argument = inputs_[InputIndex(input)];
+  if (argument.expiring != nullptr) return std::exchange(*argument.expiring, Tensor());
+  return *argument.tensor;
+}
+
+void HostContext::SetOutput(int index, Tensor output) const {
+  Invariant(index >= 0 && index < num_outputs(), "a kernel sets only its own outputs");
+  outputs_[index] = std::move(output);
+}
+
+}  // namespace millrace::ops

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ops/op_context.h"
+
+namespace millrace::ops {
+
+// Any integers as int32 or int64, which is what gathers and dynamic slices take.
+Value AsIndices(Value indices);
+
+// Fails the run with INVALID_ARGUMENT, "<what>[2] = 7 is not in [0, 5)", unless all are in [0, limit).
+void CheckIndices(Value indices, int64_t limit, std::string_view what = "indices");
+
+}  // namespace millrace::ops

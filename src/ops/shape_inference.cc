@@ -1,0 +1,138 @@
+#include "ops/shape_inference.h"
+
+#include "ops/op_context.h"
+#include "ops/registry.h"
+#include "ops/state/resource.h"
+
+namespace millrace {
+namespace ops {
+namespace {
+
+// Enough for any shape or table of paddings.
+constexpr int64_t kMostConstantElements = 2 * kMaxRank;
+
+// A compilation device on which nothing will ever run.
+class ShapeDevice final : public CompilationDevice {
+ public:
+  Builder& builder() override { return builder_; }
+  Tensor Known(Value value) override {
+    if (!value.is_constant()) throw UnknownShape();
+    return builder_.Evaluate(value);
+  }
+  Value Read(const VariablePtr& variable) override {
+    if (!variable->declared_shape() || !kMovable.Has(variable->dtype())) throw UnknownShape();
+    return builder_.Parameter({variable->dtype(), *variable->declared_shape()});
+  }
+  void Write(const VariablePtr& /*variable*/, Value /*value*/) override {}
+  VariablePtr State(const std::string& key, const Tensor& initial) override {
+    return std::make_shared<Variable>(key, initial.dtype(), initial.dims());
+  }
+
+  Expression ToExpression(const InferredValue& input, bool is_ref) {
+    if (is_ref) return Handle(input.dtype, input.shape);
+    if (input.dtype == DType::kResource && input.handle_dtype != DType::kInvalid) {
+      return Handle(input.handle_dtype, input.handle_shape);
+    }
+    if (!kMovable.Has(input.dtype) || !input.shape) return {};
+    return input.constant ? builder_.Constant(input.constant)
+                          : builder_.Parameter({input.dtype, *input.shape});
+  }
+
+  void Describe(const Expression& expression, InferredValue& output) {
+    if (const auto* value = std::get_if<Value>(&expression)) {
+      output.shape = value->partial_dims();
+      if (IsCheapConstant(*value)) output.constant = builder_.Evaluate(*value);
+    } else if (const auto* list = std::get_if<DenseList>(&expression)) {
+      output.shape = Dims();
+      output.handle_dtype = list->dtype;
+      output.handle_shape = list->element_shape;
+    } else if (const auto* handle = std::get_if<Tensor>(&expression)) {
+      const VariablePtr variable = ObjectOf<Variable>(*handle);
+      const bool is_ref = output.dtype != DType::kResource;
+      output.shape = is_ref ? variable->declared_shape() : Dims();
+      output.handle_dtype = is_ref ? DType::kInvalid : variable->dtype();
+      output.handle_shape = is_ref ? PartialShape() : variable->declared_shape();
+    }
+  }
+
+ private:
+  static Tensor Handle(DType dtype, const PartialShape& shape) {
+    return Tensor::Holding(DType::kResource, std::make_shared<Variable>("", dtype, shape));
+  }
+
+  // Whether it is given, or is computed from nothing but small constants.
+  static bool IsCheapConstant(Value value) {
+    if (!value.is_constant()) return false;
+    if (value->opcode == Opcode::kConstant) return true;
+    std::vector<const Instruction*> pending = {value.get()};
+    std::vector<bool> seen(value->id + 1);
+    while (!pending.empty()) {
+      const Instruction* next = pending.back();
+      pending.pop_back();
+      if (!IsFullyKnown(next->type.dims) || next->type.size() > kMostConstantElements) return false;
+      for (const Instruction* operand : next->operands) {
+        if (!seen[operand->id]) pending.push_back(operand);
+        seen[operand->id] = true;
+      }
+    }
+    return true;
+  }
+
+  Builder builder_;
+};
+
+void TraceShapes(const Kernel& kernel, const NodeView& node, std::span<const InferredValue> inputs,
+                 std::span<InferredValue> outputs) {
+  ShapeDevice device;
+  const ArgTypes types = InputTypes(node.op_def(), node.attrs());
+  Require(types.size() == inputs.size(), "{} takes {} inputs, got {}", node.op_name(), types.size(),
+          inputs.size());
+  std::vector<Expression> expressions(inputs.size());
+  std::vector<const Expression*> arguments;
+  std::vector<Expression> results(outputs.size());
+  try {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      expressions[i] = device.ToExpression(inputs[i], types[i].is_ref);
+      arguments.push_back(&expressions[i]);
+    }
+    OpContext op(node, device, arguments, results);
+    kernel.Lower(op);
+  } catch (const UnknownShape&) {
+    // The outputs that were set by then still hold.
+  } catch (const NotLowerable&) {
+  } catch (const Error& error) {
+    // What cannot run here may still be part of a graph that is saved, or of which that part is never run.
+    if (error.code() != Code::kUnimplemented && error.code() != Code::kResourceExhausted) throw;
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) device.Describe(results[i], outputs[i]);
+}
+
+void SetAll(ShapeContext& op, const PartialShape& shape) {
+  for (int i = 0; i < op.num_outputs(); ++i) op.Output(i).shape = shape;
+}
+
+}  // namespace
+
+void ScalarShape(ShapeContext& op) { SetAll(op, Dims()); }
+void VectorShape(ShapeContext& op) { SetAll(op, Dims{kUnknownDim}); }
+void ShapeOfFirstInput(ShapeContext& op) { SetAll(op, op.Input(0).shape); }
+void ShapeFromAttr(ShapeContext& op) { SetAll(op, op.attr("shape").Shape()); }
+
+}  // namespace ops
+
+std::vector<InferredValue> InferOutputs(const OpDef& op, const AttrMap& attrs,
+                                        std::span<const InferredValue> inputs) {
+  std::vector<InferredValue> outputs;
+  for (const ArgType type : OutputTypes(op, attrs)) outputs.push_back({.dtype = type.dtype});
+  const ops::Kernel* kernel = ops::FindKernel(op.name, attrs);
+  if (kernel == nullptr) return outputs;
+  const ops::NodeView node(op, attrs, "", static_cast<int>(inputs.size()), static_cast<int>(outputs.size()));
+  if (kernel->has_lowering()) ops::TraceShapes(*kernel, node, inputs, outputs);
+  if (kernel->shape_rule != nullptr) {
+    ops::ShapeContext context(node, inputs, outputs);
+    kernel->shape_rule(context);
+  }
+  return outputs;
+}
+
+}  // namespace millrace
