@@ -59,6 +59,8 @@ struct OpDef {
 };
 
 OpDef ParseOpDef(WireReader reader);
+// Reads no further than the name.
+std::string ParseOpName(WireReader reader);
 void Write(WireWriter& writer, const OpDef& op);
 
 // The schema of a TensorFlow op, or null. It is decoded on first use and lives as long as the process.

@@ -1,0 +1,152 @@
+#include "proto/wire.h"
+
+#include <bit>
+#include <iterator>
+#include <protozero/varint.hpp>
+
+#include "base/error.h"
+
+namespace millrace {
+namespace {
+
+using WireType = protozero::pbf_wire_type;
+
+template <typename Read>
+auto Checked(const Read& read) {
+  try {
+    return read();
+  } catch (const protozero::exception& error) {
+    Fail(Code::kInvalidArgument, "the bytes are not a whole protobuf message ({})", error.what());
+  }
+}
+
+int64_t Tag(uint32_t field, WireType type) { return int64_t{field} << 3 | static_cast<int64_t>(type); }
+
+}  // namespace
+
+bool WireReader::Next() {
+  return Checked([&] {
+    if (unread_) reader_.skip();
+    field_start_ = reader_.data().data();
+    return unread_ = reader_.next();
+  });
+}
+
+void WireReader::Consume(WireType type) {
+  Invariant(unread_, "a field is read once");
+  if (reader_.wire_type() != type) {
+    Fail(Code::kInvalidArgument, "protobuf field {} has wire type {} where {} was expected", field(),
+         static_cast<int>(reader_.wire_type()), static_cast<int>(type));
+  }
+  unread_ = false;
+}
+
+int64_t WireReader::Int() {
+  Consume(WireType::varint);
+  return Checked([&] { return reader_.get_int64(); });
+}
+
+uint32_t WireReader::Fixed32() {
+  Consume(WireType::fixed32);
+  return Checked([&] { return reader_.get_fixed32(); });
+}
+
+uint64_t WireReader::Fixed64() {
+  Consume(WireType::fixed64);
+  return Checked([&] { return reader_.get_fixed64(); });
+}
+
+float WireReader::Float() { return std::bit_cast<float>(Fixed32()); }
+
+std::string_view WireReader::Bytes() {
+  Consume(WireType::length_delimited);
+  const protozero::data_view view = Checked([&] { return reader_.get_view(); });
+  return {view.data(), view.size()};
+}
+
+WireReader WireReader::Message() {
+  Require(depth_ < kMaxMessageDepth, "protobuf messages are nested more than {} deep", kMaxMessageDepth);
+  WireReader nested(Bytes());
+  nested.depth_ = depth_ + 1;
+  return nested;
+}
+
+std::string_view WireReader::Verbatim() {
+  Consume(reader_.wire_type());
+  Checked([&] { reader_.skip(); });
+  return {field_start_, reader_.data().data()};
+}
+
+void WireReader::EachInt(FunctionRef<void(int64_t)> visit) {
+  if (reader_.wire_type() == WireType::varint) return visit(Int());
+  const std::string_view packed = Bytes();
+  const char* end = packed.data() + packed.size();
+  for (const char* next = packed.data(); next != end;) {
+    visit(static_cast<int64_t>(Checked([&] { return protozero::decode_varint(&next, end); })));
+  }
+}
+
+std::string_view WireReader::FixedValues(WireType type, size_t width) {
+  if (reader_.wire_type() == type) {
+    const std::string_view whole = Verbatim();
+    return whole.substr(whole.size() - width);
+  }
+  const std::string_view packed = Bytes();
+  Require(packed.size() % width == 0, "a packed field of {} bytes cannot hold values of {}", packed.size(),
+          width);
+  return packed;
+}
+
+WireReader::Entry WireReader::MapEntry() {
+  Entry entry{{}, std::string_view()};
+  for (WireReader reader = Message(); reader.Next();) {
+    if (reader.field() == kMapKey) entry.key = reader.Bytes();
+    if (reader.field() == kMapValue) entry.value = reader.Message();
+  }
+  return entry;
+}
+
+void WireWriter::Varint(int64_t value) { protozero::write_varint(std::back_inserter(bytes_), value); }
+
+void WireWriter::Int(uint32_t field, int64_t value) {
+  Varint(Tag(field, WireType::varint));
+  Varint(value);
+}
+
+void WireWriter::Fixed32(uint32_t field, uint32_t value) {
+  Varint(Tag(field, WireType::fixed32));
+  bytes_.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
+void WireWriter::Float(uint32_t field, float value) { Fixed32(field, std::bit_cast<uint32_t>(value)); }
+
+void WireWriter::Bytes(uint32_t field, std::string_view value) {
+  Varint(Tag(field, WireType::length_delimited));
+  Varint(std::ssize(value));
+  bytes_ += value;
+}
+
+void WireWriter::IntIfSet(uint32_t field, int64_t value) {
+  if (value != 0) Int(field, value);
+}
+
+void WireWriter::BytesIfSet(uint32_t field, std::string_view value) {
+  if (!value.empty()) Bytes(field, value);
+}
+
+void WireWriter::Nested(uint32_t field, FunctionRef<void()> fill) {
+  Varint(Tag(field, WireType::length_delimited));
+  const size_t start = bytes_.size();
+  fill();
+  char length[protozero::max_varint_length];
+  bytes_.insert(start, length, protozero::add_varint_to_buffer(length, bytes_.size() - start));
+}
+
+void WireWriter::MapEntry(uint32_t field, std::string_view key, std::string_view value) {
+  Nested(field, [&] {
+    Bytes(kMapKey, key);
+    Bytes(kMapValue, value);
+  });
+}
+
+}  // namespace millrace
