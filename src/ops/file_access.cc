@@ -1,0 +1,127 @@
+#include "ops/file_access.h"
+
+#include <sys/stat.h>
+
+#include <climits>
+#include <cstdlib>
+#include <optional>
+
+namespace millrace::ops {
+namespace {
+
+enum class LastLink { kFollow, kKeep };
+
+// Absolute, free of links, and with no slash at the end, so that the root is "".
+using Place = std::string;
+
+// Removes and returns the text before the first `separator`.
+std::string_view TakeUntil(std::string_view& text, char separator) {
+  const std::string_view first = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(first.size() + 1, text.size()));
+  return first;
+}
+
+std::string_view WithoutScheme(std::string_view path) {
+  constexpr std::string_view kScheme = "file://";
+  return path.starts_with(kScheme) ? path.substr(kScheme.size()) : path;
+}
+
+std::optional<Place> RealPath(const std::string& path) {
+  char resolved[PATH_MAX];
+  if (realpath(path.c_str(), resolved) == nullptr) return std::nullopt;
+  return resolved[1] == '\0' ? "" : resolved;
+}
+
+// Where a path leads, or would lead once its missing folders were made. A broken link leads nowhere.
+std::optional<Place> Resolve(std::string_view path, LastLink last_link = LastLink::kFollow) {
+  if (path.empty() || path.size() >= PATH_MAX || path.find('\0') != path.npos) return std::nullopt;
+  std::optional<Place> place = path.starts_with('/') ? Place() : RealPath(".");
+  while (place && !path.empty()) {
+    const std::string_view name = TakeUntil(path, '/');
+    if (name == "..") {
+      if (!place->empty()) place->resize(place->rfind('/'));
+    } else if (!name.empty() && name != ".") {
+      place->append("/").append(name);
+      if (place->size() >= PATH_MAX) return std::nullopt;
+      if (path.empty() && last_link == LastLink::kKeep) break;
+      struct stat status {};
+      if (lstat(place->c_str(), &status) == 0 && S_ISLNK(status.st_mode)) place = RealPath(*place);
+    }
+  }
+  return place;
+}
+
+bool IsUnder(const Place& place, const std::optional<Place>& root) {
+  return root && place.starts_with(*root) && (place.size() == root->size() || place[root->size()] == '/');
+}
+
+bool IsSaverFile(const Place& place, const std::optional<Place>& prefix) {
+  if (!prefix || !place.starts_with(*prefix)) return false;
+  const std::string_view suffix = std::string_view(place).substr(prefix->size());
+  return suffix == ".index" || suffix == "_temp" || suffix.starts_with(".data-") ||
+         suffix.starts_with("_temp/") || suffix.starts_with("_temp_") ||
+         (suffix.starts_with('-') && suffix.find("-of-") == std::string_view("-00000").size());
+}
+
+bool IsInModel(const Place& place, const std::string& folder) {
+  if (IsUnder(place, Resolve(folder))) return true;
+  // A download cache keeps a model's files in a folder "blobs", and lays the model out as links to them.
+  const std::optional<Place> graph = Resolve(folder + "/saved_model.pb");
+  if (!graph || graph->empty()) return false;
+  const Place store = graph->substr(0, graph->rfind('/'));
+  return store.ends_with("/blobs") && IsUnder(place, store);
+}
+
+bool IsListed(const Place& place) {
+  const char* listed = std::getenv("MILLRACE_ALLOW_PATHS");
+  for (std::string_view rest = listed != nullptr ? listed : ""; !rest.empty();) {
+    if (IsUnder(place, Resolve(TakeUntil(rest, ':')))) return true;
+  }
+  return false;
+}
+
+bool WasFed(const Place& place, std::span<const Tensor> feeds) {
+  for (const Tensor& feed : feeds) {
+    if (feed.dtype() != DType::kString) continue;
+    for (const TString& text : feed.values<TString>()) {
+      const std::string_view path = WithoutScheme(text);
+      if (IsUnder(place, Resolve(path)) || IsSaverFile(place, Resolve(path, LastLink::kKeep))) return true;
+    }
+  }
+  return false;
+}
+
+bool IsAllowed(const HostContext& op, std::string_view path, Access access, LastLink last_link) {
+  if (op.model_folder().empty()) return true;
+  const std::optional<Place> place = Resolve(path, last_link);
+  return place && ((access == Access::kRead && IsInModel(*place, op.model_folder())) || IsListed(*place) ||
+                   WasFed(*place, op.run().feeds));
+}
+
+[[noreturn]] void Deny(const HostContext& op, std::string_view path, Access access) {
+  Fail(Code::kPermissionDenied,
+       "the SavedModel in {} may not {} '{}'. A model reads inside its own folder, and reads or writes under "
+       "a path that was fed to the run; list other places in MILLRACE_ALLOW_PATHS",
+       op.model_folder(), access == Access::kRead ? "read" : "write", path);
+}
+
+}  // namespace
+
+std::string AllowedPath(const HostContext& op, std::string_view path, Access access) {
+  path = WithoutScheme(path);
+  if (!IsAllowed(op, path, access, LastLink::kFollow)) Deny(op, path, access);
+  return std::string(path);
+}
+
+std::string AllowedCheckpoint(const HostContext& op, std::string_view prefix, Access access) {
+  std::string path(WithoutScheme(prefix));
+  const bool is_own = access == Access::kRead && path == op.model_folder() + "/variables/variables";
+  if (!is_own && !IsAllowed(op, path + ".index", access, LastLink::kKeep)) Deny(op, path, access);
+  return path;
+}
+
+bool MayRead(const HostContext& op, std::string_view path) {
+  return IsAllowed(op, WithoutScheme(path), Access::kRead, LastLink::kFollow);
+}
+
+}  // namespace millrace::ops
