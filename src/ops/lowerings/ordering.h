@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ops/op_context.h"
+
+namespace millrace::ops {
+
+// For each row x[..., :], its elements at that row of `positions`, which must be in range.
+Value TakeFromRows(Value x, Value positions);
+
+// A vector of integers in ascending order. Equal ones keep their order.
+struct SortedIndices {
+  explicit SortedIndices(Value indices);
+
+  // Where each element came from.
+  Value order;
+  Value values;
+  // Whether it differs from the one before.
+  Value starts_run;
+};
+
+}  // namespace millrace::ops
