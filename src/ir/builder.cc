@@ -139,11 +139,6 @@ Tensor Builder::Evaluate(Value constant) {
   return known(constant.get());
 }
 
-void Builder::Truncate(size_t count) {
-  computation_->Truncate(count);
-  evaluated_.resize(std::min(count, evaluated_.size()));
-}
-
 ComputationPtr Builder::Finish(std::span<const Value> results) {
   std::vector<const Instruction*> instructions;
   for (const Value result : results) {

@@ -48,8 +48,6 @@ class Builder {
 
   void set_origin(OriginPtr origin) { origin_ = std::move(origin); }
   size_t size() const { return computation_->size(); }
-  // Forgets what was added since size() was `count`, apart from parameters.
-  void Truncate(size_t count);
 
   // The builder and its values must not be used afterwards.
   ComputationPtr Finish(std::span<const Value> results);

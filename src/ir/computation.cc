@@ -38,15 +38,6 @@ const Instruction* Computation::Append(Instruction instruction) {
   return added;
 }
 
-void Computation::Truncate(size_t count) {
-  for (size_t id = count; id < instructions_.size(); ++id) {
-    if (instructions_[id]->opcode != Opcode::kParameter) continue;
-    instructions_[id]->id = static_cast<int>(count);
-    std::swap(instructions_[count++], instructions_[id]);
-  }
-  instructions_.resize(count);
-}
-
 bool HasEffects(const Instruction& instruction) {
   for (const ComputationPtr& callee : instruction.attributes.callees) {
     for (const auto& inner : callee->instructions()) {

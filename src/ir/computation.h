@@ -101,8 +101,6 @@ class Computation {
   // Takes the instruction as it is; Builder is what infers and checks types.
   const Instruction* Append(Instruction instruction);
   void SetResults(std::vector<const Instruction*> results) { results_ = std::move(results); }
-  // Forgets the instructions from position `count` on, apart from parameters.
-  void Truncate(size_t count);
 
   size_t size() const { return instructions_.size(); }
   const Instruction& operator[](size_t id) const { return *instructions_[id]; }

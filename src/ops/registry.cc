@@ -77,6 +77,10 @@ Kernel& Registry::Host(OpNames ops, HostKernel kernel) {
       Kernel{.ops = std::move(ops.names), .host_kernel = kernel, .device = kCpuDevice});
 }
 
+Kernel& Registry::Structural(OpNames ops, Role role) {
+  return kernels_.emplace_back(Kernel{.ops = std::move(ops.names), .role = role});
+}
+
 Registration::Registration(void (*add)(Registry&))
     : add_(add), previous_(std::exchange(last_registration, this)) {}
 

@@ -25,6 +25,22 @@ using Lowering = OpFunction<OpContext, ir::Value>;
 using HostKernel = OpFunction<HostContext, Tensor>;
 using ShapeRule = void (*)(ShapeContext&);
 
+// All but kCompute shape the graph rather than compute anything, and the runtime itself carries them out.
+enum class Role : uint8_t {
+  kCompute,
+  kForward,
+  kSwitch,
+  kMerge,
+  kEnter,
+  kExit,
+  kNextIteration,
+  kLoopCond,
+  kCall,
+  kIf,
+  kCase,
+  kWhile,
+};
+
 struct TypeConstraint {
   std::string_view attr;
   DTypeSet allowed;
@@ -34,6 +50,7 @@ struct TypeConstraint {
 // NotLowerable. The schema already limits dtypes, so few kernels need a constraint.
 struct Kernel {
   std::vector<std::string_view> ops;
+  Role role = Role::kCompute;
   Lowering lowering;
   HostKernel host_kernel;
   ShapeRule shape_rule = nullptr;
@@ -73,6 +90,7 @@ class Registry {
   Kernel& Lower(OpNames ops, Lowering lowering);
   // Host kernels are for what has no static shape or is not arithmetic. They run on the CPU.
   Kernel& Host(OpNames ops, HostKernel kernel);
+  Kernel& Structural(OpNames ops, Role role);
 
   const std::deque<Kernel>& kernels() const { return kernels_; }
 
