@@ -4,8 +4,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <map>
+#include <mutex>
 #include <random>
 #include <system_error>
 
@@ -14,10 +17,41 @@
 namespace millrace {
 namespace {
 
-int Open(const std::string& path, int flags) {
-  Require(path.find('\0') == std::string::npos, "the path {} holds a NUL byte", path.c_str());
-  return open(path.c_str(), flags | O_CLOEXEC, 0666);
+constexpr std::string_view kMemoryRoot = "/millrace-in-memory/";
+
+using MemoryFile = std::shared_ptr<const std::string_view>;
+
+struct MemoryFiles {
+  std::mutex mutex;
+  std::map<std::string, MemoryFile> by_path;
+};
+
+// Never destroyed, since a client may delete a model from its own exit handler.
+MemoryFiles& TheMemoryFiles() {
+  static auto* files = new MemoryFiles;
+  return *files;
 }
+
+MemoryFile FindInMemory(const std::string& path) {
+  if (!path.starts_with(kMemoryRoot)) return nullptr;
+  MemoryFiles& files = TheMemoryFiles();
+  const std::lock_guard lock(files.mutex);
+  const auto found = files.by_path.find(path);
+  return found != files.by_path.end() ? found->second : nullptr;
+}
+
+void PutInMemory(const std::string& folder, std::string_view name, MemoryFile file) {
+  MemoryFiles& files = TheMemoryFiles();
+  const std::lock_guard lock(files.mutex);
+  files.by_path[fmt::format("{}/{}", folder, name)] = std::move(file);
+}
+
+const char* SystemPath(const std::string& path) {
+  Require(path.find('\0') == std::string::npos, "the path {} holds a NUL byte", path.c_str());
+  return path.c_str();
+}
+
+int Open(const std::string& path, int flags) { return open(SystemPath(path), flags | O_CLOEXEC, 0666); }
 
 }  // namespace
 
@@ -26,9 +60,13 @@ void FailOnFile(std::string_view action, std::string_view path) {
   Fail(CodeOfErrno(number), "cannot {} {}: {}", action, path, std::generic_category().message(number));
 }
 
-// Without O_NONBLOCK, opening a named pipe would wait for a writer.
-InputFile::InputFile(std::string path)
-    : path_(std::move(path)), descriptor_(Open(path_, O_RDONLY | O_NONBLOCK)) {
+InputFile::InputFile(std::string path) : path_(std::move(path)), memory_(FindInMemory(path_)) {
+  if (memory_) {
+    size_ = memory_->size();
+    return;
+  }
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  descriptor_ = Open(path_, O_RDONLY | O_NONBLOCK);
   if (descriptor_ < 0) FailOnFile("open", path_);
   struct stat status {};
   if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -38,11 +76,16 @@ InputFile::InputFile(std::string path)
   size_ = status.st_size;
 }
 
-InputFile::~InputFile() { close(descriptor_); }
+InputFile::~InputFile() {
+  if (!memory_) close(descriptor_);
+}
 
 void InputFile::ReadAt(uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(pread(descriptor_, into.data(), into.size(), offset));
+    char* to = reinterpret_cast<char*>(into.data());
+    const ssize_t count = memory_
+                              ? static_cast<ssize_t>(memory_->copy(to, into.size(), std::min(offset, size_)))
+                              : TEMP_FAILURE_RETRY(pread(descriptor_, to, into.size(), offset));
     if (count < 0) FailOnFile("read", path_);
     if (count == 0) Fail(Code::kOutOfRange, "{} ends {} bytes too soon", path_, into.size());
     into = into.subspan(count);
@@ -50,10 +93,37 @@ void InputFile::ReadAt(uint64_t offset, std::span<std::byte> into) const {
   }
 }
 
+MemoryFolder::MemoryFolder() {
+  static std::atomic<uint64_t> count = 0;
+  path_ = fmt::format("{}{}", kMemoryRoot, ++count);
+}
+
+MemoryFolder::~MemoryFolder() {
+  const std::string prefix = path_ + "/";
+  MemoryFiles& files = TheMemoryFiles();
+  const std::lock_guard lock(files.mutex);
+  std::erase_if(files.by_path, [&](const auto& file) { return file.first.starts_with(prefix); });
+}
+
+void MemoryFolder::Add(std::string_view name, std::string_view bytes) {
+  const auto copy = std::make_shared<std::pair<std::string, std::string_view>>(bytes, "");
+  copy->second = copy->first;
+  PutInMemory(path_, name, MemoryFile(copy, &copy->second));
+}
+
+void MemoryFolder::Borrow(std::string_view name, std::string_view bytes) {
+  PutInMemory(path_, name, std::make_shared<const std::string_view>(bytes));
+}
+
+void MemoryFolder::Remove(std::string_view name) { PutInMemory(path_, name, nullptr); }
+
 OutputFile::OutputFile(std::string path)
-    : path_(std::move(path)),
-      temporary_(fmt::format("{}.tmp{:08x}", path_, std::random_device()())),
-      descriptor_(Open(temporary_, O_WRONLY | O_CREAT | O_EXCL)) {
+    : path_(std::move(path)), temporary_(fmt::format("{}.tmp{:08x}", path_, std::random_device()())) {
+  // The rename would put a file in the place of a device or a pipe.
+  if (struct stat status{}; stat(SystemPath(path_), &status) == 0 && !S_ISREG(status.st_mode)) {
+    Fail(Code::kFailedPrecondition, "cannot write {}: it is not a regular file", path_);
+  }
+  descriptor_ = Open(temporary_, O_WRONLY | O_CREAT | O_EXCL);
   if (descriptor_ < 0) FailOnFile("create", path_);
 }
 
@@ -75,6 +145,24 @@ void OutputFile::Commit() {
     FailOnFile("write", path_);
   }
   temporary_.clear();
+}
+
+bool FileExists(const std::string& path) {
+  struct stat status {};
+  return FindInMemory(path) || (stat(SystemPath(path), &status) == 0 && S_ISREG(status.st_mode));
+}
+
+std::string ParentFolder(std::string_view path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string_view::npos ? "." : std::string(path.substr(0, std::max<size_t>(slash, 1)));
+}
+
+void MakeFolders(const std::string& path) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string folder = path.substr(0, end);
+    if (mkdir(SystemPath(folder), 0777) != 0 && errno != EEXIST) FailOnFile("make the folder", folder);
+  }
 }
 
 std::string ReadFile(const std::string& path) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,8 +25,30 @@ class InputFile {
 
  private:
   std::string path_;
-  int descriptor_;
+  int descriptor_ = -1;
+  // Set instead of the descriptor for a file of a MemoryFolder.
+  std::shared_ptr<const std::string_view> memory_;
   uint64_t size_ = 0;
+};
+
+// Files that exist only in this process, and only while the folder lives. InputFile, ReadFile and FileExists
+// find them under path().
+class MemoryFolder {
+ public:
+  MemoryFolder();
+  ~MemoryFolder();
+  MemoryFolder(const MemoryFolder&) = delete;
+  MemoryFolder& operator=(const MemoryFolder&) = delete;
+
+  const std::string& path() const { return path_; }
+  // Keeps a copy of the bytes.
+  void Add(std::string_view name, std::string_view bytes);
+  // The bytes must stay until the file is removed.
+  void Borrow(std::string_view name, std::string_view bytes);
+  void Remove(std::string_view name);
+
+ private:
+  std::string path_;
 };
 
 // Writes beside `path`, and takes its place only in Commit. Until then an earlier file stays whole.
@@ -45,6 +68,13 @@ class OutputFile {
   std::string temporary_;
   int descriptor_;
 };
+
+// Whether `path` leads to a regular file.
+bool FileExists(const std::string& path);
+// The text before the last slash, or "." where there is none.
+std::string ParentFolder(std::string_view path);
+// Makes the folder and any that are missing above it.
+void MakeFolders(const std::string& path);
 
 std::string ReadFile(const std::string& path);
 void WriteFile(const std::string& path, std::string_view bytes);

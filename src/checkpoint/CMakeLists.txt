@@ -1,1 +1,2 @@
-millrace_layer(checkpoint FAST)
+find_library(SNAPPY_LIBRARY snappy REQUIRED)
+millrace_layer(checkpoint FAST LIBRARIES ${SNAPPY_LIBRARY})

@@ -100,7 +100,7 @@ bool IsAllowed(const HostContext& op, std::string_view path, Access access, Last
 
 [[noreturn]] void Deny(const HostContext& op, std::string_view path, Access access) {
   Fail(Code::kPermissionDenied,
-       "the SavedModel in {} may not {} '{}'. A model reads inside its own folder, and reads or writes under "
+       "the model in {} may not {} '{}'. A model reads inside its own folder, and reads or writes under "
        "a path that was fed to the run; list other places in MILLRACE_ALLOW_PATHS",
        op.model_folder(), access == Access::kRead ? "read" : "write", path);
 }

@@ -1,0 +1,151 @@
+// Ops that read and write files and checkpoints.
+
+#include "base/files.h"
+
+#include <glob.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "checkpoint/reader.h"
+#include "checkpoint/writer.h"
+#include "ops/file_access.h"
+#include "ops/registry.h"
+#include "ops/shape_inference.h"
+
+namespace millrace::ops {
+namespace {
+
+std::string_view TextInput(const HostContext& op, const char* name) {
+  return op.Input(name, 0).item<TString>();
+}
+
+Tensor ReadFileOp(HostContext& op) {
+  return Tensor::String(ReadFile(AllowedPath(op, TextInput(op, "filename"))));
+}
+
+void WriteFileOp(HostContext& op) {
+  const std::string path = AllowedPath(op, TextInput(op, "filename"), Access::kWrite);
+  const std::string_view contents = TextInput(op, "contents");
+  MakeFolders(ParentFolder(path));
+  WriteFile(path, contents);
+}
+
+std::vector<std::string> Glob(const std::string& pattern) {
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> cleanup(&found, globfree);
+  glob(pattern.c_str(), GLOB_NOSORT | GLOB_PERIOD, nullptr, &found);
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  // A wildcard matches hidden files, but not a folder's entries for itself and its parent.
+  const auto count_dot_folders = [](const std::string& path) {
+    const std::string padded = "/" + path + "/";
+    int count = 0;
+    for (size_t at = 0; (at = padded.find("/.", at)) != std::string::npos; ++at) {
+      if (padded.compare(at, 3, "/./") == 0 || padded.compare(at, 4, "/../") == 0) ++count;
+    }
+    return count;
+  };
+  std::erase_if(
+      paths, [&](const std::string& path) { return count_dot_folders(path) > count_dot_folders(pattern); });
+  return paths;
+}
+
+// Whoever feeds a pattern asks for all its matches.
+bool WasFedVerbatim(const HostContext& op, const TString& pattern) {
+  return std::ranges::any_of(op.run().feeds, [&](const Tensor& feed) {
+    return feed.dtype() == DType::kString &&
+           std::count(feed.data<TString>(), feed.data<TString>() + feed.size(), pattern) > 0;
+  });
+}
+
+Tensor MatchingFiles(HostContext& op) {
+  const Tensor& patterns = op.Input("pattern");
+  Require(patterns.rank() <= 1, "pattern must be a scalar or a vector, got shape {}", patterns.dims());
+  std::vector<std::string> paths;
+  for (const TString& pattern : patterns.values<TString>()) {
+    const bool was_fed = WasFedVerbatim(op, pattern);
+    for (std::string& path : Glob(AllowedPath(op, pattern))) {
+      if (was_fed || MayRead(op, path)) paths.push_back(std::move(path));
+    }
+  }
+  std::sort(paths.begin(), paths.end());
+  Tensor result(DType::kString, {std::ssize(paths)});
+  std::copy(paths.begin(), paths.end(), result.data<TString>());
+  return result;
+}
+
+// The names and slices that SaveV2 and RestoreV2 are given, one for each of `count` tensors.
+std::vector<checkpoint::Request> NamedSlices(const HostContext& op, int count) {
+  const std::span<TString> names = op.Input("tensor_names", 1).values<TString>();
+  const std::span<TString> slices = op.Input("shape_and_slices", 1).values<TString>();
+  Require(std::ssize(names) == count && std::ssize(slices) == count,
+          "there are {} tensors, but {} tensor_names and {} shape_and_slices", count, names.size(),
+          slices.size());
+  std::vector<checkpoint::Request> requests;
+  requests.reserve(count);
+  for (int i = 0; i < count; ++i) requests.push_back({names[i], checkpoint::ParseSliceSpec(slices[i])});
+  return requests;
+}
+
+void SaveV2(HostContext& op) {
+  const std::string prefix = AllowedCheckpoint(op, op.Input("prefix").item<TString>(), Access::kWrite);
+  const std::vector<Tensor> tensors = op.InputList("tensors");
+  std::vector<checkpoint::SavedTensor> saved;
+  for (const checkpoint::Request& named : NamedSlices(op, static_cast<int>(tensors.size()))) {
+    saved.push_back({std::string(named.name), tensors[saved.size()], named.part});
+  }
+  checkpoint::Save(prefix, saved);
+}
+
+std::vector<Tensor> RestoreV2(HostContext& op) {
+  const std::vector<checkpoint::Request> requests = NamedSlices(op, op.num_outputs());
+  const checkpoint::Reader reader(AllowedCheckpoint(op, op.Input("prefix").item<TString>(), Access::kRead));
+  const std::vector<DType>& dtypes = op.attr("dtypes").Types();
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const DType saved = reader.Get(requests[i].name).dtype;
+    Require(saved == dtypes[i], "'{}' was saved as {}, but is asked for as {}", requests[i].name, saved,
+            dtypes[i]);
+  }
+  return reader.Read(requests, op.run().workers);
+}
+
+// A slice's shape shows in its spec; a whole tensor's is known only to the file.
+void RestoredShapes(ShapeContext& op) {
+  const Tensor& specs = op.Input("shape_and_slices").constant;
+  if (!specs || specs.size() != op.num_outputs()) return;
+  for (int i = 0; i < op.num_outputs(); ++i) {
+    if (const auto spec = checkpoint::ParseSliceSpec(specs.data<TString>()[i])) {
+      op.Output(i).shape = checkpoint::BoxOf(spec->slice, spec->whole).dims;
+    }
+  }
+}
+
+void MergeV2Checkpoints(HostContext& op) {
+  const std::string prefix = AllowedCheckpoint(op, TextInput(op, "destination_prefix"), Access::kWrite);
+  std::vector<std::string> parts;
+  for (const TString& listed : op.Input("checkpoint_prefixes", 1).values<TString>()) {
+    std::string part = AllowedCheckpoint(op, listed, Access::kWrite);  // Merging removes it.
+    if (op.attr("allow_missing_files").Bool() && !FileExists(checkpoint::IndexPath(part))) continue;
+    parts.push_back(std::move(part));
+  }
+  Require(!parts.empty(), "at least one of checkpoint_prefixes must exist");
+  checkpoint::Merge(parts, prefix);
+  if (!op.attr("delete_old_dirs").Bool()) return;
+  // Only an empty folder goes.
+  for (const std::string& part : parts) {
+    const std::string folder = ParentFolder(part);
+    if (MayRead(op, folder)) rmdir(folder.c_str());
+  }
+}
+
+const Registration kOps([](Registry& r) {
+  r.Host("ReadFile", ReadFileOp).Shape(ScalarShape);
+  r.Host("WriteFile", WriteFileOp);
+  r.Host("MatchingFiles", MatchingFiles).Shape(VectorShape);
+  r.Host("SaveV2", SaveV2);
+  r.Host("RestoreV2", RestoreV2).Shape(RestoredShapes);
+  r.Host("MergeV2Checkpoints", MergeV2Checkpoints);
+});
+
+}  // namespace
+}  // namespace millrace::ops
