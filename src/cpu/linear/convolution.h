@@ -45,9 +45,10 @@ class Convolution {
   struct Phase {
     std::shared_ptr<const ConvolutionMethod> method;
     int64_t kernel_offset;
+    int64_t out_offset;
   };
 
-  size_t element_size_;
+  DType dtype_;
   std::vector<Phase> phases_;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "base/dims.h"
 
@@ -23,13 +23,40 @@ struct WindowAxis {
     const int64_t padded = (input == 0 ? 0 : (input - 1) * input_dilation + 1) + pad_low + pad_high;
     return padded < span() ? 0 : (padded - span()) / stride + 1;
   }
-  // The input index under a tap of the window at an output position; -1 in padding or between elements.
-  int64_t Source(int64_t position, int64_t tap) const {
-    int64_t index = position * stride + tap * window_dilation - pad_low;
-    if (input_dilation > 1) index = index % input_dilation == 0 ? index / input_dilation : -1;
-    return index >= 0 && index < input ? index : -1;
+  bool IsIdentity() const {
+    return window == 1 && stride == 1 && pad_low == 0 && pad_high == 0 && input_dilation == 1;
   }
+
+  // The taps of one window that lie on elements of the input, and not in padding or between them.
+  struct Taps {
+    int64_t count;
+    int64_t first;
+    int64_t step;
+    int64_t first_source;
+    int64_t source_step;
+  };
+  Taps TapsAt(int64_t position) const {
+    const int64_t start = position * stride - pad_low;
+    if (input_dilation == 1 && start >= 0 && start + span() <= input)
+      return {window, 0, 1, start, window_dilation};
+    return TapsAtEdge(start);
+  }
+
+ private:
+  Taps TapsAtEdge(int64_t start) const;
 };
 using WindowAxes = SmallVector<WindowAxis, 4>;
+
+// Kernels slide along the last windowed axis. The axes before it pick the rows that a window covers.
+struct WindowRow {
+  int64_t source;  // Its flat index among the input's rows.
+  int64_t tap;     // Its flat index among the window's rows.
+};
+// Only a window of more rows than this allocates, and then it has the work to hide that.
+using WindowRows = SmallVector<WindowRow, 32>;
+
+// Lists the rows under the window for a flat index of the output's rows. `axes` lacks the last one, and the
+// index may go on into a leading batch.
+void FindWindowRows(std::span<const WindowAxis> axes, int64_t out_row, WindowRows& rows);
 
 }  // namespace millrace::cpu

@@ -1,0 +1,327 @@
+#include "cpu/linear/matmul.h"
+
+#include <vector>
+
+#include "cpu/linear/packing.h"
+#include "cpu/linear/product_schedule.h"
+#include "cpu/linear/tasks.h"
+
+namespace millrace::cpu {
+namespace {
+
+// Batches that share one right operand are more rows of one product.
+MatMulShape WithFewestAxes(MatMulShape shape) {
+  ProductAxes batch;
+  ProductAxes shared;
+  for (const ProductAxis& axis : shape.batch)
+    (axis.right == 0 && !shape.bias_per_batch ? shared : batch).push_back(axis);
+  shape.batch = Merged(batch);
+  shape.rows = Merged(shared + shape.rows);
+  return shape;
+}
+
+// Compares the cycles that a row takes. The dot kernel pays for summing across each vector.
+bool IsNarrow(const ProductKernels& kernels, int64_t columns, int64_t depth, int64_t segment_length) {
+  const int64_t by_broadcast = 7 * depth * CeilDiv(columns, kernels.lanes);
+  const int64_t vectors = depth / segment_length * CeilDiv(segment_length + 1, kernels.lanes);
+  return columns < kernels.lanes && columns * (7 * vectors + 40) < by_broadcast;
+}
+
+}  // namespace
+
+class MatMul::Plan {
+ public:
+  Plan(const MatMulShape& shape, const ConstantWeights& weights, const Workers& workers);
+
+  size_t ScratchBytes(int workers) const { return partial_bytes_ + workers * (right_bytes_ + left_bytes_); }
+  void Run(const Operands& operands, const Workers& workers) const;
+
+ private:
+  // A block of the output, summed over one slice of the depth.
+  struct Job {
+    int64_t matrix;
+    int64_t slice;
+    Range rows;
+    Range columns;
+    int worker;
+  };
+
+  void ChooseKernel(bool constant_right);
+  void ReserveScratch();
+  Job JobAt(int64_t item, int worker) const;
+  void RunJob(const Operands& operands, const Job& job) const;
+  void PointAtRight(const Operands& operands, const Job& job, const DepthBlock& depth,
+                    ProductBlock& block) const;
+  void CopyLeft(const Operands& operands, const Job& job, const DepthBlock& depth, int64_t* rows,
+                ProductBlock& block) const;
+  void AddSlices(const Operands& operands) const;
+  void Announce(const Operands& operands, const Job& job) const;
+
+  Destination DestinationAt(const Operands& operands, int64_t matrix, int64_t column) const {
+    return elements_.DestinationAt(operands, Locate(shape_.batch, matrix).out + column,
+                                   column + (shape_.bias_per_batch ? matrix * shape_.columns : 0));
+  }
+  std::byte* WorkerScratch(const Operands& operands, int worker) const {
+    return operands.scratch + ScratchBytes(worker);
+  }
+  int64_t PaddedColumns() const { return RoundUp(shape_.columns, kernels_.lanes); }
+
+  MatMulShape shape_;
+  const ProductKernels& kernels_;
+  Elements elements_;
+  ProductAxes left_depth_;
+  ProductAxes out_rows_;
+  PanelLayout right_;
+  int64_t batch_;
+  int64_t rows_;
+  int64_t depth_;
+
+  bool uses_dot_ = false;
+  bool right_in_place_ = false;
+  bool copies_left_ = false;
+  std::vector<int64_t> segments_;
+  ProductSchedule schedule_;
+  int64_t jobs_ = 0;
+  PackedWeights packed_;
+  Tensor ones_;  // The left operand of the product that adds up the slices.
+
+  int64_t partial_bytes_ = 0;
+  int64_t right_bytes_ = 0;
+  int64_t left_bytes_ = 0;
+};
+
+MatMul::Plan::Plan(const MatMulShape& shape, const ConstantWeights& weights, const Workers& workers)
+    : shape_(WithFewestAxes(shape)),
+      kernels_(ProductKernelsFor(shape.dtype)),
+      elements_(shape.dtype),
+      left_depth_(MergedFor(&ProductAxis::left, shape.depth)),
+      out_rows_(MergedFor(&ProductAxis::out, shape_.rows)),
+      right_{&kernels_,
+             elements_,
+             MergedFor(&ProductAxis::right, shape_.batch),
+             MergedFor(&ProductAxis::right, shape.depth),
+             shape.columns,
+             shape.right_column_stride,
+             kernels_.PanelWidth(shape.columns),
+             shape.bias_per_batch},
+      batch_(Count(shape_.batch)),
+      rows_(Count(shape_.rows)),
+      depth_(Count(shape.depth)) {
+  if (batch_ == 0 || rows_ == 0 || shape.columns == 0) return;
+  const bool constant_right = static_cast<bool>(weights.values);
+  ForEachRun(left_depth_, {0, depth_},
+             [&](int64_t, const ProductAxis& run) { segments_.push_back(run.left); });
+  ChooseKernel(constant_right);
+  if (constant_right) packed_ = SharePacked(weights, right_, workers);
+  schedule_ = ProductSchedule(
+      {batch_, rows_, std::ssize(segments_), left_depth_.back().size, shape.columns, right_.width,
+       kernels_.lanes, elements_.size(), constant_right, right_in_place_ ? right_.depth[0].right : 0},
+      workers.count());
+  jobs_ = batch_ * schedule_.slices * schedule_.row_blocks * schedule_.column_blocks;
+  if (schedule_.slices > 1)
+    ones_ = Tensor::FromInts(shape.dtype, {schedule_.slices}, Dims(schedule_.slices, 1));
+  ReserveScratch();
+}
+
+void MatMul::Plan::ChooseKernel(bool constant_right) {
+  const ProductAxis& segment = left_depth_.back();
+  const bool right_is_matrix = !constant_right && right_.depth.size() == 1;
+  const bool left_is_matrix = shape_.rows.size() == 1 && left_depth_.size() == 1;
+  const int64_t right_step = right_.depth[0].right;
+  Invariant(shape_.rows_per_left_scale == 0 || (left_is_matrix && batch_ == 1),
+            "a scaled operand is a matrix");
+
+  if (kernels_.dot != nullptr && segment.left == 1 && segment.size >= kernels_.lanes) {
+    // A few rows do not repay the transposition of a right operand whose columns are runs.
+    const bool right_is_transposed = right_is_matrix && right_step == 1;
+    uses_dot_ = IsNarrow(kernels_, shape_.columns, depth_, segment.size) ||
+                (right_is_transposed && rows_ <= kTileRows && segment.size >= 4 * kernels_.lanes);
+    right_in_place_ = uses_dot_ && right_is_transposed;
+  }
+  if (uses_dot_) {
+    right_.width = 1;
+  } else {
+    // Rows that are far apart fall into few cache sets, which matters only if they are read again.
+    constexpr int64_t kNearBytes = 512;
+    const auto is_near = [&](int64_t stride) { return std::abs(stride) * elements_.size() <= kNearBytes; };
+    right_in_place_ =
+        right_is_matrix && right_.column_stride == 1 && (rows_ <= kTileRows || is_near(right_step));
+    copies_left_ = left_is_matrix && shape_.rows[0].left == 1 && !is_near(segment.left) &&
+                   shape_.columns > 2 * right_.width;
+  }
+  copies_left_ |= shape_.rows_per_left_scale != 0;
+}
+
+void MatMul::Plan::ReserveScratch() {
+  const auto most = [](int64_t total, int64_t unit, int64_t pieces) {
+    return CeilDiv(CeilDiv(total, unit), pieces) * unit;
+  };
+  if (schedule_.slices > 1)
+    partial_bytes_ = elements_.AlignedBytes(schedule_.slices * batch_ * rows_ * PaddedColumns());
+  if (!packed_ && !(right_in_place_ && (uses_dot_ || shape_.columns % kernels_.lanes == 0))) {
+    right_bytes_ = elements_.AlignedBytes(
+        schedule_.most_depth * most(shape_.columns, schedule_.column_unit, schedule_.column_blocks));
+  }
+  if (copies_left_) {
+    const int64_t rows = most(rows_, kTileRows, schedule_.row_blocks);
+    left_bytes_ =
+        elements_.AlignedBytes((rows + 2 * kernels_.lanes) * (schedule_.most_depth + 2 * kernels_.lanes));
+  }
+}
+
+void MatMul::Plan::Run(const Operands& operands, const Workers& workers) const {
+  if (jobs_ == 1) return RunJob(operands, {0, 0, {0, rows_}, {0, shape_.columns}, 0});
+  ForItems(workers, jobs_, schedule_.tasks,
+           [&](int64_t item, int worker) { RunJob(operands, JobAt(item, worker)); });
+  if (schedule_.slices > 1) AddSlices(operands);
+}
+
+MatMul::Plan::Job MatMul::Plan::JobAt(int64_t item, int worker) const {
+  const auto take = [&](int64_t count) {
+    const int64_t index = count == 1 ? 0 : item % count;
+    if (count != 1) item /= count;
+    return index;
+  };
+  int64_t column_block = schedule_.by_rows ? take(schedule_.column_blocks) : 0;
+  const int64_t row_block = take(schedule_.row_blocks);
+  if (!schedule_.by_rows) column_block = take(schedule_.column_blocks);
+  const int64_t slice = take(schedule_.slices);
+  return {item, slice, Piece(rows_, kTileRows, schedule_.row_blocks, row_block),
+          Piece(shape_.columns, schedule_.column_unit, schedule_.column_blocks, column_block), worker};
+}
+
+void MatMul::Plan::RunJob(const Operands& operands, const Job& job) const {
+  int64_t left_rows[kMostBlockRows];
+  int64_t out_rows[kMostBlockRows];
+  ForEachRun(shape_.rows, job.rows, [&](int64_t done, const ProductAxis& run) {
+    const ProductAxis step = shape_.rows.back();
+    for (int64_t i = 0; i < run.size; ++i) {
+      left_rows[done + i] = run.left + i * step.left;
+      out_rows[done + i] = run.out + i * step.out;
+    }
+  });
+  Destination to = DestinationAt(operands, job.matrix, job.columns.first);
+  if (schedule_.slices > 1) {
+    const int64_t first_row = (job.slice * batch_ + job.matrix) * rows_ + job.rows.first;
+    to = {.out = elements_.At(operands.scratch, job.columns.first)};
+    for (int64_t i = 0; i < job.rows.count; ++i) out_rows[i] = (first_row + i) * PaddedColumns();
+  }
+
+  const int64_t left_offset = Locate(shape_.batch, job.matrix).left;
+  const Range blocks = Piece(std::ssize(schedule_.depth_blocks), 1, schedule_.slices, job.slice);
+  for (int64_t index = blocks.first; index < blocks.end(); ++index) {
+    const DepthBlock& depth = schedule_.depth_blocks[index];
+    ProductBlock block;
+    block.rows = job.rows.count;
+    block.columns = job.columns.count;
+    block.left_step = left_depth_.back().left;
+    block.left = elements_.At(operands.left, left_offset + depth.within.first * block.left_step);
+    block.left_rows = left_rows;
+    block.segments = segments_.data() + depth.segments.first;
+    block.segment_count = depth.segments.count;
+    block.segment_length = depth.within.count;
+    block.out_rows = out_rows;
+    block.to = to.ForPart(index == blocks.first, index + 1 == blocks.end());
+    if (copies_left_) CopyLeft(operands, job, depth, left_rows, block);
+    PointAtRight(operands, job, depth, block);
+    (uses_dot_ ? kernels_.dot : kernels_.multiply)(block);
+  }
+  if (schedule_.slices == 1) Announce(operands, job);
+}
+
+void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, const DepthBlock& depth,
+                                ProductBlock& block) const {
+  const int64_t width = right_.width;
+  block.panel_width = width;
+  block.right_step = width;
+  block.next_right = 0;
+  if (packed_) {
+    const int64_t matrix = job.matrix == 0 ? 0 : job.matrix * right_.PackedSize();
+    const int64_t start = job.columns.first * depth_ + depth.depths.first * width;
+    const int64_t next_column = job.columns.end() == shape_.columns ? 0 : job.columns.end();
+    block.right = elements_.At(packed_.get(), matrix + start);
+    block.panel_stride = depth_ * width;
+    block.next_right =
+        depth.depths.end() < depth_ ? depth.depths.count * width : next_column * depth_ - start;
+    return;
+  }
+  const void* matrix = elements_.At(operands.right, Locate(shape_.batch, job.matrix).right);
+  if (right_in_place_ && (uses_dot_ || job.columns.count % kernels_.lanes == 0)) {
+    block.right_step = right_.depth[0].right;
+    block.right = elements_.At(
+        matrix, depth.depths.first * block.right_step + job.columns.first * right_.column_stride);
+    block.panel_stride = width * right_.column_stride;
+    return;
+  }
+  void* panels = WorkerScratch(operands, job.worker);
+  block.right = panels;
+  block.panel_stride = depth.depths.count * width;
+  right_.PackBlock(matrix, nullptr, depth.depths, job.columns, panels, block.panel_stride);
+}
+
+// Copies the block's part of the left matrix into one panel, either scaling it or keeping it transposed.
+void MatMul::Plan::CopyLeft(const Operands& operands, const Job& job, const DepthBlock& depth, int64_t* rows,
+                            ProductBlock& block) const {
+  void* copy = WorkerScratch(operands, job.worker) + right_bytes_;
+  const int64_t row_stride = shape_.rows[0].left;
+  const int64_t group = shape_.rows_per_left_scale;
+  // An odd number of vectors spreads the rows over all cache sets.
+  const int64_t width =
+      (CeilDiv(group != 0 ? depth.depths.count : job.rows.count, kernels_.lanes) | 1) * kernels_.lanes;
+  if (group != 0) {
+    const ProductAxes groups = {{CeilDiv(rows_, group), group * row_stride, depth_}, {group, row_stride, 0}};
+    ForEachRun(groups, job.rows, [&](int64_t done, const ProductAxis& run) {
+      kernels_.pack({elements_.At(block.left, run.left), run.size, row_stride, depth.depths.count,
+                     block.left_step, elements_.At(operands.left_scale, run.right + depth.depths.first),
+                     elements_.At(copy, done * width), width, 0});
+    });
+  } else {
+    kernels_.pack({elements_.At(block.left, job.rows.first), depth.depths.count, block.left_step,
+                   job.rows.count, 1, nullptr, copy, width, 0});
+  }
+  for (int64_t i = 0; i < job.rows.count; ++i) rows[i] = group != 0 ? i * width : i;
+  block.left = copy;
+  block.left_step = group != 0 ? 1 : width;
+}
+
+void MatMul::Plan::AddSlices(const Operands& operands) const {
+  const int64_t width = kernels_.PanelWidth(shape_.columns);
+  for (int64_t matrix = 0; matrix < batch_; ++matrix) {
+    for (int64_t row = 0; row < rows_; ++row) {
+      const int64_t out_row = Locate(shape_.rows, row).out;
+      kernels_.multiply({.rows = 1,
+                         .columns = shape_.columns,
+                         .left = ones_.bytes(),
+                         .left_rows = kNoOffset,
+                         .segments = kNoOffset,
+                         .segment_count = 1,
+                         .segment_length = schedule_.slices,
+                         .left_step = 1,
+                         .right = elements_.At(operands.scratch, (matrix * rows_ + row) * PaddedColumns()),
+                         .right_step = batch_ * rows_ * PaddedColumns(),
+                         .panel_width = width,
+                         .panel_stride = width,
+                         .to = DestinationAt(operands, matrix, 0),
+                         .out_rows = &out_row});
+    }
+    Announce(operands, {matrix, 0, {0, rows_}, {0, shape_.columns}, 0});
+  }
+}
+
+void MatMul::Plan::Announce(const Operands& operands, const Job& job) const {
+  if (operands.epilogue.on_block == nullptr) return;
+  const int64_t first = Locate(shape_.batch, job.matrix).out + job.columns.first;
+  const int64_t row_stride = rows_ == 1 ? shape_.columns : out_rows_.back().out;
+  ForEachRun(out_rows_, job.rows, [&](int64_t, const ProductAxis& run) {
+    elements_.Announce(operands, first + run.out, run.size, job.columns.count, row_stride, job.worker);
+  });
+}
+
+MatMul::MatMul(const MatMulShape& shape, const ConstantWeights& weights, const Workers& workers)
+    : plan_(std::make_shared<Plan>(shape, weights, workers)) {}
+
+size_t MatMul::ScratchBytes(int workers) const { return plan_->ScratchBytes(workers); }
+
+void MatMul::Run(const Operands& operands, const Workers& workers) const { plan_->Run(operands, workers); }
+
+}  // namespace millrace::cpu

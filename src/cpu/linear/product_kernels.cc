@@ -1,0 +1,303 @@
+#include "cpu/linear/product_kernels.h"
+
+#include <algorithm>
+
+#include "cpu/target.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/linear/product_kernels.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/linear/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int kTileVectors = kRegisters / 8;
+constexpr int64_t kCacheLine = 64;
+
+// Part of a block: a few rows, and some of the columns.
+struct Strip {
+  int64_t row;
+  int64_t first_column;
+  int64_t last_column;
+  int64_t first_panel;
+  // The strips share the fetching of the next block: this one's part, in bytes from a panel and for each
+  // depth.
+  int64_t fetch_start;
+  int64_t fetch_step;
+};
+
+// The microkernel. A tile is kRows by kPanels panels, of which it uses kVectors vectors each.
+template <typename T, int kRows, int kVectors, int kPanels = 1>
+void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
+  constexpr int kWidth = kVectors * kPanels;
+  const Tag<T> d;
+  const T* left[kRows];
+  MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+    left[r] = static_cast<const T*>(block.left) + block.left_rows[strip.row + r];
+  }
+  const T* panel = static_cast<const T*>(block.right) + strip.first_panel * block.panel_stride;
+  for (int64_t column = strip.first_column; column < strip.last_column; column += kWidth * kLanes<T>) {
+    Vector<T> sums[kRows][kWidth];
+    ClearTile<T>(sums);
+    const T* right = panel;
+    uintptr_t fetch = reinterpret_cast<uintptr_t>(panel) + strip.fetch_start;
+    for (int64_t segment = 0; segment < block.segment_count; ++segment) {
+      int64_t at = block.segments[segment];
+      int64_t remaining = block.segment_length;
+      do {
+        Vector<T> weights[kWidth];
+        MILLRACE_UNROLL for (int v = 0; v < kWidth; ++v) {
+          weights[v] = hn::LoadU(d, right + v / kVectors * block.panel_stride + v % kVectors * kLanes<T>);
+        }
+        if constexpr (kRows > 2) __builtin_prefetch(reinterpret_cast<const void*>(fetch), 0, 2);
+        MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+          const Vector<T> value = hn::Set(d, left[r][at]);
+          MILLRACE_UNROLL for (int v = 0; v < kWidth; ++v) {
+            sums[r][v] = MultiplyAdd(value, weights[v], sums[r][v]);
+          }
+        }
+        at += block.left_step;
+        right += block.right_step;
+        fetch += strip.fetch_step;
+      } while (--remaining != 0);
+    }
+    const int64_t* rows = block.out_rows + strip.row;
+    if (column + kWidth * kLanes<T> <= strip.last_column) [[likely]] {
+      StoreTile<T>(sums, block.to, rows, column, WholeVector<T>());
+    } else {
+      StorePartOfTile<T>(sums, kRows, strip.last_column - column, block.to, rows, column);
+    }
+    panel += kPanels * block.panel_stride;
+  }
+}
+
+template <typename T, int kRows, int kVectors = kTileVectors>
+HWY_INLINE void MultiplyStripOfWidth(int64_t vectors, const ProductBlock& block, const Strip& strip) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return MultiplyStripOfWidth<T, kRows, kVectors - 1>(vectors, block, strip);
+  }
+  MultiplyStrip<T, kRows, kVectors>(block, strip);
+}
+
+// All the columns of up to `rows` rows. Returns how many rows it did.
+template <typename T, int kRows = kTileRows>
+HWY_INLINE int64_t MultiplyRows(int64_t rows, const ProductBlock& block, int64_t whole_panels, Strip strip) {
+  if constexpr (kRows > 1) {
+    constexpr int kFewer = kTuned<T> ? kRows - 1 : kRows / 2;
+    if (rows < kRows) return MultiplyRows<T, kFewer>(rows, block, whole_panels, strip);
+  }
+  const auto advance_to = [&](int64_t panel) {
+    strip.first_column = strip.last_column;
+    strip.last_column = std::min(block.columns, panel * block.panel_width);
+    return strip.first_column < strip.last_column;
+  };
+  // Two FMA units of latency 4 need 8 sums in flight, so few rows take several panels at a time.
+  if constexpr (constexpr int kPanels = 8 / (kRows * kTileVectors); kPanels > 1) {
+    const int64_t panels = whole_panels / kPanels * kPanels;
+    if (block.panel_width == kTileVectors * kLanes<T> && advance_to(panels)) {
+      MultiplyStrip<T, kRows, kTileVectors, kPanels>(block, strip);
+      strip.first_panel = panels;
+    }
+  }
+  if (advance_to(whole_panels)) MultiplyStripOfWidth<T, kRows>(block.panel_width / kLanes<T>, block, strip);
+  strip.first_panel = whole_panels;
+  if (advance_to(whole_panels + 1)) {
+    MultiplyStripOfWidth<T, kRows>(CeilDiv(strip.last_column - strip.first_column, kLanes<T>), block, strip);
+  }
+  return kRows;
+}
+
+template <typename T>
+void Multiply(const ProductBlock& block) {
+  const int64_t tiles = CeilDiv(block.rows, kTileRows);
+  const int64_t whole_panels = block.columns / block.panel_width;
+  const int64_t fetch_step = std::min(kCacheLine, CeilDiv(block.panel_width * sizeof(T), tiles));
+  const int64_t fetch_share = fetch_step * block.segment_count * block.segment_length;
+  int64_t fetch_start = block.next_right * static_cast<int64_t>(sizeof(T));
+  for (int64_t row = 0; row < block.rows; fetch_start += fetch_share) {
+    // The last rows are shared evenly, because tiles of 4 or 5 rows run at full speed and those of 1 do not.
+    int64_t rows = block.rows - row;
+    if (kTuned<T> && rows < 4 * kTileRows) rows = CeilDiv(rows, CeilDiv(rows, kTileRows));
+    row += MultiplyRows<T>(rows, block, whole_panels, {row, 0, 0, 0, fetch_start, fetch_step});
+  }
+}
+
+template <typename T, int kRows, int kColumns>
+void DotTile(const ProductBlock& block, int64_t row, int64_t column) {
+  const Tag<T> d;
+  const T* left[kRows];
+  MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+    left[r] = static_cast<const T*>(block.left) + block.left_rows[row + r];
+  }
+  Vector<T> sums[kRows][kColumns];
+  ClearTile<T>(sums);
+  const T* right = static_cast<const T*>(block.right) + column * block.panel_stride;
+  const auto add = [&](int64_t at, int64_t k, auto keep) HWY_ATTR {
+    Vector<T> weights[kColumns];
+    MILLRACE_UNROLL for (int c = 0; c < kColumns; ++c) {
+      weights[c] = keep(hn::LoadU(d, right + c * block.panel_stride + k));
+    }
+    MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Vector<T> values = keep(hn::LoadU(d, left[r] + at));
+      MILLRACE_UNROLL for (int c = 0; c < kColumns; ++c) sums[r][c] =
+          MultiplyAdd(values, weights[c], sums[r][c]);
+    }
+  };
+  // A segment ends with a vector that overlaps the one before it, with the repeated lanes zeroed.
+  const int64_t last = block.segment_length - kLanes<T>;
+  const int64_t tail = block.segment_length % kLanes<T>;
+  const auto repeated = hn::FirstN(d, kLanes<T> - tail);
+  for (int64_t segment = 0; segment < block.segment_count; ++segment, right += block.segment_length) {
+    const int64_t at = block.segments[segment];
+    for (int64_t k = 0; k <= last; k += kLanes<T>) add(at + k, k, [](Vector<T> v) HWY_ATTR { return v; });
+    if (tail != 0)
+      add(at + last, last, [&](Vector<T> v) HWY_ATTR { return hn::IfThenZeroElse(repeated, v); });
+  }
+  // Each total is gathered into its column's lane.
+  static_assert(kColumns <= kLanes<T>);
+  Vector<T> totals[kRows][1];
+  MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+    totals[r][0] = hn::SumOfLanes(d, sums[r][kColumns - 1]);
+    MILLRACE_UNROLL for (int c = kColumns - 2; c >= 0; --c) {
+      totals[r][0] = hn::IfThenElse(hn::FirstN(d, c + 1), hn::SumOfLanes(d, sums[r][c]), totals[r][0]);
+    }
+  }
+  StoreTile<T>(totals, block.to, block.out_rows + row, column, PartVector<T>{kColumns});
+}
+
+// Does kColumns columns at a time, from `column` on, and leaves the rest to narrower tiles.
+template <typename T, int kColumns>
+HWY_INLINE void DotColumns(const ProductBlock& block, int64_t column) {
+  constexpr int kRows = kColumns == 1 ? 8 : kColumns == 4 && kRegisters == 16 ? 2 : 4;
+  const int64_t last = column + (block.columns - column) / kColumns * kColumns;
+  for (int64_t row = 0; row < block.rows && column < last;) {
+    const bool whole = row + kRows <= block.rows;
+    for (int64_t c = column; c < last; c += kColumns) {
+      whole ? DotTile<T, kRows, kColumns>(block, row, c) : DotTile<T, 1, kColumns>(block, row, c);
+    }
+    row += whole ? kRows : 1;
+  }
+  if constexpr (kColumns > 1) DotColumns<T, kColumns - 1>(block, last);
+}
+
+template <typename T>
+void Dot(const ProductBlock& block) {
+  DotColumns<T, std::min<int64_t>(kTuned<T> ? 4 : 2, kLanes<T> - 1)>(block, 0);
+}
+
+// Copies one vector's columns over a range of depths.
+template <typename T, typename Access>
+HWY_INLINE void PackVectors(const PanelCopy& copy, int64_t column, T* to, int64_t first, int64_t last,
+                            Access access) {
+  const T* from = static_cast<const T*>(copy.from) + column;
+  const int64_t from_step = copy.depth_stride;
+  const int64_t to_step = copy.panel_width;
+  if (copy.column_scale == nullptr) {
+    for (int64_t k = first; k < last; ++k)
+      hn::StoreU(access.Load(from + k * from_step), Tag<T>(), to + k * to_step);
+    return;
+  }
+  const Vector<T> scale = access.Load(static_cast<const T*>(copy.column_scale) + column);
+  for (int64_t k = first; k < last; ++k) {
+    hn::StoreU(hn::Mul(access.Load(from + k * from_step), scale), Tag<T>(), to + k * to_step);
+  }
+}
+
+template <typename T>
+void PackAdjacentColumns(const PanelCopy& copy) {
+  // As many rows at a time as L1 has ways, so that both reads and writes come in runs.
+  constexpr int64_t kRowsAtOnce = 8;
+  for (int64_t first = 0; first < copy.depth; first += kRowsAtOnce) {
+    const int64_t last = std::min(copy.depth, first + kRowsAtOnce);
+    T* panel = static_cast<T*>(copy.to);
+    for (int64_t column = 0, within = 0; column < copy.columns; column += kLanes<T>) {
+      if (column + kLanes<T> <= copy.columns) {
+        PackVectors(copy, column, panel + within, first, last, WholeVector<T>());
+      } else {
+        PackVectors(copy, column, panel + within, first, last, PartVector<T>{copy.columns - column});
+      }
+      within += kLanes<T>;
+      if (within == copy.panel_width) {
+        within = 0;
+        panel += copy.panel_stride;
+      }
+    }
+  }
+}
+
+// Transposes squares of 4 floats. Returns the depth that it reached.
+HWY_INLINE int64_t PackAdjacentDepths([[maybe_unused]] const PanelCopy& copy) {
+#if HWY_TARGET == HWY_SCALAR
+  return 0;
+#else
+  const hn::FixedTag<float, 4> d;
+  const int64_t depth = copy.depth / 4 * 4;
+  const int64_t width = copy.panel_width;
+  const auto* scale = static_cast<const float*>(copy.column_scale);
+  for (int64_t column = 0; column < RoundUp(copy.columns, kLanes<float>); column += 4) {
+    // The padding repeats the last column.
+    const float* from[4];
+    float factors[4];
+    MILLRACE_UNROLL for (int i = 0; i < 4; ++i) {
+      const int64_t source = std::min(column + i, copy.columns - 1);
+      from[i] = static_cast<const float*>(copy.from) + source * copy.column_stride;
+      factors[i] = scale != nullptr ? scale[source] : 1;
+    }
+    const auto factor = hn::LoadU(d, factors);
+    float* to = static_cast<float*>(copy.to) + column / width * copy.panel_stride + column % width;
+    for (int64_t k = 0; k < depth; k += 4, to += 4 * width) {
+      const auto a = hn::LoadU(d, from[0] + k), b = hn::LoadU(d, from[1] + k);
+      const auto c = hn::LoadU(d, from[2] + k), e = hn::LoadU(d, from[3] + k);
+      const auto even_low = hn::InterleaveLower(d, a, c), even_high = hn::InterleaveUpper(d, a, c);
+      const auto odd_low = hn::InterleaveLower(d, b, e), odd_high = hn::InterleaveUpper(d, b, e);
+      hn::StoreU(hn::Mul(hn::InterleaveLower(d, even_low, odd_low), factor), d, to);
+      hn::StoreU(hn::Mul(hn::InterleaveUpper(d, even_low, odd_low), factor), d, to + width);
+      hn::StoreU(hn::Mul(hn::InterleaveLower(d, even_high, odd_high), factor), d, to + 2 * width);
+      hn::StoreU(hn::Mul(hn::InterleaveUpper(d, even_high, odd_high), factor), d, to + 3 * width);
+    }
+  }
+  return depth;
+#endif
+}
+
+template <typename T>
+void Pack(const PanelCopy& copy) {
+  const bool whole_vectors = copy.panel_width % kLanes<T> == 0;
+  if (whole_vectors && copy.column_stride == 1) return PackAdjacentColumns<T>(copy);
+  const bool transposes = whole_vectors && copy.depth_stride == 1 && std::is_same_v<T, float>;
+  PackElements<T>(copy, kLanes<T>, transposes ? PackAdjacentDepths(copy) : 0);
+}
+
+template <typename T>
+constexpr ProductKernels KernelsOf() {
+  ProductKernels kernels = {kLanes<T>, kTileVectors, Multiply<T>, nullptr, Pack<T>};
+  if constexpr (kLanes<T> >= 4) kernels.dot = Dot<T>;
+  return kernels;
+}
+
+}  // namespace
+
+const ProductKernels& VectorProductKernels(DType dtype) {
+  static constexpr ProductKernels kKernels[] = {KernelsOf<float>(), KernelsOf<double>(),
+                                                KernelsOf<int32_t>()};
+  return kKernels[dtype == DType::kF32 ? 0 : dtype == DType::kF64 ? 1 : 2];
+}
+
+}  // namespace millrace::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace millrace::cpu {
+
+const ProductKernels& ProductKernelsFor(DType dtype) {
+  constexpr DTypeSet kVectorised = {DType::kF32, DType::kF64, DType::kI32, DType::kU32};
+  return kVectorised.Has(dtype) ? MILLRACE_FOR_TARGET(VectorProductKernels)(dtype)
+                                : PlainProductKernels(dtype);
+}
+
+}  // namespace millrace::cpu
+#endif

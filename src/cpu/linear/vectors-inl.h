@@ -1,0 +1,184 @@
+// What the vector kernels of this folder share. Included once for each target, after <hwy/highway.h>.
+
+#if defined(MILLRACE_CPU_LINEAR_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef MILLRACE_CPU_LINEAR_VECTORS_INL_H_
+#undef MILLRACE_CPU_LINEAR_VECTORS_INL_H_
+#else
+#define MILLRACE_CPU_LINEAR_VECTORS_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "cpu/linear/product_kernels.h"
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#undef MILLRACE_UNROLL
+#define MILLRACE_UNROLL _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename T>
+using Tag = hn::ScalableTag<T>;
+template <typename T>
+using Vector = hn::Vec<Tag<T>>;
+template <typename T>
+constexpr int64_t kLanes = HWY_LANES(T);
+
+constexpr int kRegisters = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 32 : 16;
+
+// Whether T is worth a kernel for each special case here; the rest trade some speed for size.
+template <typename T>
+constexpr bool kTuned = std::is_same_v<T, float>&& HWY_NATIVE_FMA;
+
+template <typename V>
+HWY_INLINE V MultiplyAdd(V a, V b, V sum) {
+  if constexpr (std::is_floating_point_v<hn::TFromV<V>>) {
+    return hn::MulAdd(a, b, sum);
+  } else {
+    return hn::Add(hn::Mul(a, b), sum);
+  }
+}
+
+// Reads only the first `count` lanes, and makes the others zero.
+template <typename T>
+HWY_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
+  const Tag<T> d;
+#if HWY_TARGET == HWY_AVX3
+  return hn::MaskedLoad(hn::FirstN(d, count), d, from);
+#elif HWY_TARGET == HWY_AVX2
+  // Highway's masked load reads every lane on this target.
+  const Tag<int32_t> words;
+  const auto mask = hn::VecFromMask(words, hn::FirstN(words, count * sizeof(T) / sizeof(int32_t)));
+  return hn::BitCast(d, Vector<int32_t>{_mm256_maskload_epi32(reinterpret_cast<const int*>(from), mask.raw)});
+#else
+  T lanes[kLanes<T>];
+  for (int64_t i = 0; i < kLanes<T>; ++i) lanes[i] = i < count ? from[i] : T();
+  return hn::LoadU(d, lanes);
+#endif
+}
+
+// Writes only the first `count` lanes, which are fewer than all.
+template <typename D>
+HWY_INLINE void StoreFirst([[maybe_unused]] hn::Vec<D> value, [[maybe_unused]] D d,
+                           [[maybe_unused]] hn::TFromD<D>* to, [[maybe_unused]] int64_t count) {
+#if HWY_TARGET == HWY_AVX3
+  hn::BlendedStore(value, hn::FirstN(d, count), d, to);
+#elif HWY_TARGET != HWY_SCALAR
+  // By halves, since AVX2's masked store takes some 40 micro-ops on Zen.
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
+    const hn::Half<D> half;
+    const bool has_lower = count >= kHalf;
+    if (has_lower) hn::StoreU(hn::LowerHalf(half, value), half, to);
+    const int64_t done = has_lower ? kHalf : 0;
+    StoreFirst(has_lower ? hn::UpperHalf(half, value) : hn::LowerHalf(half, value), half, to + done,
+               count - done);
+  }
+#endif
+}
+
+// Access to whole vectors, or to the part of one that is left at the end of a row. Kernels take either.
+template <typename T>
+struct WholeVector {
+  HWY_INLINE Vector<T> Load(const T* from) const { return hn::LoadU(Tag<T>(), from); }
+  HWY_INLINE void Store(Vector<T> value, T* to) const { hn::StoreU(value, Tag<T>(), to); }
+};
+template <typename T>
+struct PartVector {
+  HWY_INLINE Vector<T> Load(const T* from) const { return LoadFirst(from, count); }
+  HWY_INLINE void Store(Vector<T> value, T* to) const { StoreFirst(value, Tag<T>(), to, count); }
+  int64_t count;
+};
+
+// NaN stays NaN.
+template <typename V>
+HWY_INLINE V Clamped(V value, V min, V max) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  // These instructions give their second operand if either is NaN.
+  return hn::Min(max, hn::Max(min, value));
+#else
+  const V raised = hn::IfThenElse(hn::Lt(value, min), min, value);
+  return hn::IfThenElse(hn::Gt(raised, max), max, raised);
+#endif
+}
+
+// Finishes and stores a tile of sums. Its row r starts at `out + rows[r] + column`.
+template <typename T, size_t kRows, size_t kVectors, typename Access>
+HWY_INLINE void StoreTile(Vector<T> (&sums)[kRows][kVectors], const Destination& to, const int64_t* rows,
+                          int64_t column, Access access) {
+  constexpr size_t kCount = kRows * kVectors;
+  if (to.bias != nullptr) {
+    const T* bias = static_cast<const T*>(to.bias) + column;
+    MILLRACE_UNROLL for (size_t i = 0; i < kCount; ++i) {
+      Vector<T>& sum = sums[i % kRows][i / kRows];
+      sum = hn::Add(sum, access.Load(bias + i / kRows * kLanes<T>));
+    }
+  }
+  if (to.addend != nullptr) {
+    const T* addend = static_cast<const T*>(to.addend) + column;
+    MILLRACE_UNROLL for (size_t i = 0; i < kCount; ++i) {
+      Vector<T>& sum = sums[i / kVectors][i % kVectors];
+      sum = hn::Add(sum, access.Load(addend + rows[i / kVectors] + i % kVectors * kLanes<T>));
+    }
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (to.clamps) {
+      const Vector<T> min = hn::Set(Tag<T>(), static_cast<T>(to.min));
+      const Vector<T> max = hn::Set(Tag<T>(), static_cast<T>(to.max));
+      MILLRACE_UNROLL for (size_t i = 0; i < kCount; ++i) {
+        sums[i / kVectors][i % kVectors] = Clamped(sums[i / kVectors][i % kVectors], min, max);
+      }
+    }
+  }
+  T* const out = static_cast<T*>(to.out) + column;
+  MILLRACE_UNROLL for (size_t r = 0; r < kRows; ++r) {
+    T* const row = out + rows[r];
+    MILLRACE_UNROLL for (size_t v = 0; v < kVectors; ++v) access.Store(sums[r][v], row + v * kLanes<T>);
+  }
+}
+
+// The same for a tile of any size, in memory, whose rows are padded to whole vectors and `stride` apart.
+template <typename T>
+HWY_NOINLINE void StoreRagged(const T* sums, int64_t stride, int64_t row_count, int64_t columns,
+                              const Destination& to, const int64_t* rows, int64_t column) {
+  for (int64_t r = 0; r < row_count; ++r) {
+    for (int64_t c = 0; c < columns; c += kLanes<T>) {
+      Vector<T> sum[1][1] = {{hn::LoadU(Tag<T>(), sums + r * stride + c)}};
+      if (c + kLanes<T> <= columns) {
+        StoreTile<T>(sum, to, rows + r, column + c, WholeVector<T>());
+      } else {
+        StoreTile<T>(sum, to, rows + r, column + c, PartVector<T>{columns - c});
+      }
+    }
+  }
+}
+
+// Stores the first `row_count` rows and `columns` columns of a tile.
+template <typename T, size_t kRows, size_t kVectors>
+HWY_INLINE void StorePartOfTile(Vector<T> (&sums)[kRows][kVectors], int64_t row_count, int64_t columns,
+                                const Destination& to, const int64_t* rows, int64_t column) {
+  HWY_ALIGN T spilled[kRows * kVectors * kLanes<T>];
+  MILLRACE_UNROLL for (size_t i = 0; i < kRows * kVectors; ++i) {
+    hn::Store(sums[i / kVectors][i % kVectors], Tag<T>(), spilled + i * kLanes<T>);
+  }
+  StoreRagged(spilled, kVectors * kLanes<T>, row_count, columns, to, rows, column);
+}
+
+template <typename T, size_t kRows, size_t kVectors>
+HWY_INLINE void ClearTile(Vector<T> (&sums)[kRows][kVectors]) {
+  MILLRACE_UNROLL for (size_t i = 0; i < kRows * kVectors; ++i) {
+    sums[i / kVectors][i % kVectors] = hn::Zero(Tag<T>());
+  }
+}
+
+}  // namespace
+}  // namespace millrace::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
