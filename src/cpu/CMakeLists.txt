@@ -13,3 +13,5 @@ else()
 endif()
 
 millrace_layer(cpu FAST LIBRARIES millrace_highway)
+# GCC 12 vectorises a strided walk over complex numbers so that it reads one step past the end.
+set_source_files_properties(linear/plain_product_kernels.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
