@@ -1,0 +1,21 @@
+#ifndef TENSORFLOW_C_C_API_MACROS_H_
+#define TENSORFLOW_C_C_API_MACROS_H_
+
+#include <stddef.h>
+
+#ifdef SWIG
+#define TF_CAPI_EXPORT
+#else
+#define TF_CAPI_EXPORT __attribute__((visibility("default")))
+#endif
+
+#ifndef TF_Bool
+#define TF_Bool unsigned char
+#endif
+
+// The size of TYPE up to and including MEMBER.
+#ifndef TF_OFFSET_OF_END
+#define TF_OFFSET_OF_END(TYPE, MEMBER) (offsetof(TYPE, MEMBER) + sizeof(((TYPE*)0)->MEMBER))
+#endif
+
+#endif  // TENSORFLOW_C_C_API_MACROS_H_
