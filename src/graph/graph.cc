@@ -2,6 +2,8 @@
 
 #include <unordered_set>
 
+#include "graph/shapes.h"
+
 namespace millrace {
 namespace {
 
@@ -30,6 +32,11 @@ std::string ToString(const Output& output) { return fmt::format("{}:{}", output.
 Graph::Graph() : own_library_(std::make_unique<FunctionLibrary>()), library_(own_library_.get()) {}
 Graph::Graph(FunctionLibrary& library) : library_(&library) {}
 Graph::~Graph() = default;
+
+GraphShapes& Graph::shapes() const {
+  if (shapes_ == nullptr) shapes_ = std::make_unique<GraphShapes>(*this);
+  return *shapes_;
+}
 
 Node* Graph::FindNode(std::string_view name) const {
   const auto found = by_name_.find(name);
@@ -146,6 +153,7 @@ Node* Graph::AddNode(NodeSpec spec) {
 }
 
 void Graph::Truncate(int count) {
+  if (shapes_ != nullptr) shapes_->Truncate(count);
   if (count == num_nodes() - 1) {
     UnindexEdges(*nodes_.back());
   } else if (count < num_nodes()) {
@@ -174,6 +182,7 @@ void Graph::SetInput(Node& node, int index, Output source) {
     RethrowWithin(error, node);
   }
   Mutate(node, [&] { node.spec_.inputs[index] = source; });
+  if (shapes_ != nullptr) shapes_->Forget(node);
 }
 
 void Graph::AddControlInput(Node& node, Node& source) {
@@ -210,11 +219,17 @@ void Graph::SetAttrs(Node& node, AttrMap attrs, std::span<const Output> appended
     node.input_types_ = changed.input_types_;
     node.output_types_ = changed.output_types_;
   });
+  if (shapes_ != nullptr) shapes_->Forget(node);
 }
 
 void Graph::SetDevice(Node& node, std::string device) {
   CheckNode(&node);
   Mutate(node, [&] { node.spec_.device = std::move(device); });
+}
+
+void Graph::SetOtherFields(Node& node, std::string fields) {
+  CheckNode(&node);
+  node.spec_.other_fields = std::move(fields);
 }
 
 }  // namespace millrace

@@ -145,7 +145,8 @@ class Graph {
   Node* FindNode(std::string_view name) const;
   // "name" or "name:index". Throws NOT_FOUND.
   Output GetOutput(std::string_view name) const;
-  // Throws unless `output` is one of this graph's.
+  // These throw unless it is one of this graph's.
+  void CheckNode(const Node* node) const;
   void CheckOutput(Output output) const;
   // `stem` if no node has that name, and otherwise a free one of "stem_1", "stem_2", ...
   std::string UniqueName(std::string_view stem);
@@ -164,6 +165,7 @@ class Graph {
   // Appends `appended_inputs` too, for attrs that lengthen the last argument. Outputs may only be added.
   void SetAttrs(Node& node, AttrMap attrs, std::span<const Output> appended_inputs = {});
   void SetDevice(Node& node, std::string device);
+  void SetOtherFields(Node& node, std::string fields);
 
  private:
   struct Model {
@@ -172,7 +174,6 @@ class Graph {
     std::string folder;
   };
 
-  void CheckNode(const Node* node) const;
   void CheckInput(const Node& node, int index, Output source) const;
   void Resolve(Node& node) const;
   void IndexEdges(Node& node) const;
@@ -191,7 +192,7 @@ class Graph {
   std::vector<Model> models_;
   mutable bool edges_indexed_ = false;
   mutable std::vector<std::vector<Consumer>> consumers_;
-  mutable std::shared_ptr<GraphShapes> shapes_;
+  mutable std::unique_ptr<GraphShapes> shapes_;
 };
 
 }  // namespace millrace

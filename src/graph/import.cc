@@ -11,8 +11,6 @@ namespace {
 // Up to this version, a Placeholder's empty shape meant an unknown one.
 constexpr int kLastVersionWithoutScalarPlaceholders = 21;
 
-constexpr std::string_view kColocationAttr = "_class";
-constexpr std::string_view kColocationPrefix = "loc:@";
 
 void CheckVersions(const VersionDef& versions) {
   const auto& bad = versions.bad_consumers;
@@ -43,6 +41,11 @@ void Modernize(NodeSpec& node, int producer) {
     const AttrValue* shape = node.attrs.Find("shape");
     if (shape != nullptr && *shape == AttrValue(PartialShape(Dims())))
       node.attrs.Set("shape", PartialShape());
+  }
+  // Graphs that were optimised before this attr existed give all the extra arguments the type T.
+  if (node.op == "_FusedConv2D" && node.attrs.Find("TArgs") == nullptr) {
+    const int count = ArgLength({.name = "args", .number_attr = "num_args"}, node.attrs);
+    node.attrs.Set("TArgs", std::vector<DType>(count, node.attrs.Get("T").Type()));
   }
 }
 

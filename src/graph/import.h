@@ -9,6 +9,10 @@
 
 namespace millrace {
 
+// A list of "loc:@name": the nodes that must share a node's device.
+inline constexpr std::string_view kColocationAttr = "_class";
+inline constexpr std::string_view kColocationPrefix = "loc:@";
+
 // A node's name in a GraphDef, and an output index or TensorName::kControl.
 using ImportedName = std::pair<std::string, int>;
 

@@ -6,7 +6,7 @@ namespace millrace {
 namespace {
 
 namespace node_field {
-enum : uint32_t { kName = 1, kOp = 2, kInput = 3, kDevice = 4, kAttr = 5 };
+enum : uint32_t { kName = 1, kOp = 2, kInput = 3, kDevice = 4, kAttr = 5, kFullType = 7 };
 }
 
 namespace function_field {
@@ -104,6 +104,15 @@ void Write(WireWriter& writer, const NodeDef& node) {
   writer.BytesIfSet(node_field::kDevice, node.device);
   WriteAttrs(writer, node_field::kAttr, node.attrs);
   writer.Verbatim(node.other_fields);
+}
+
+std::string WithFullType(std::string_view other_fields, std::string_view full_type) {
+  WireWriter writer;
+  for (WireReader reader(other_fields); reader.Next();) {
+    if (reader.field() != node_field::kFullType) writer.Verbatim(reader.Verbatim());
+  }
+  writer.Bytes(node_field::kFullType, full_type);
+  return writer.Take();
 }
 
 FunctionDef ParseFunctionDef(WireReader reader) {

@@ -26,6 +26,8 @@ struct NodeDef {
 
 NodeDef ParseNodeDef(WireReader reader);
 void Write(WireWriter& writer, const NodeDef& node);
+// A NodeDef's `other_fields`, with its FullTypeDef replaced.
+std::string WithFullType(std::string_view other_fields, std::string_view full_type);
 
 struct FunctionDef {
   OpDef signature;

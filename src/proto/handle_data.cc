@@ -1,0 +1,33 @@
+#include "proto/handle_data.h"
+
+#include "proto/tensor_proto.h"
+
+namespace millrace {
+namespace {
+
+enum Field : uint32_t { kIsSet = 1, kShapeAndType = 2 };
+enum ShapeAndTypeField : uint32_t { kShape = 1, kDType = 2 };
+
+}  // namespace
+
+HandleData ParseHandleData(WireReader reader) {
+  HandleData handle;
+  while (handle.dtype == DType::kInvalid && reader.Next()) {
+    if (reader.field() != kShapeAndType) continue;
+    for (WireReader held = reader.Message(); held.Next();) {
+      if (held.field() == kShape) handle.shape = ParseShape(held.Message());
+      if (held.field() == kDType) handle.dtype = static_cast<DType>(held.Int32());
+    }
+  }
+  return handle;
+}
+
+void Write(WireWriter& writer, const HandleData& handle) {
+  writer.Int(kIsSet, 1);
+  writer.Nested(kShapeAndType, [&] {
+    WriteField(writer, kShape, handle.shape);
+    writer.Int(kDType, static_cast<int>(handle.dtype));
+  });
+}
+
+}  // namespace millrace
