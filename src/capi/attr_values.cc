@@ -32,7 +32,8 @@ PartialShape ShapeOf(const int64_t* dims, int num_dims) {
 }
 
 AttrValue StringListAttr(const void* const* values, const size_t* lengths, int count) {
-  return Converted(values, lengths, count, [](const void* data, size_t length) { return std::string(BytesOf(data, length)); });
+  return Converted(values, lengths, count,
+                   [](const void* data, size_t length) { return std::string(BytesOf(data, length)); });
 }
 
 AttrValue IntListAttr(const int64_t* values, int count) { return Dims(ArrayOf(values, count)); }
@@ -52,7 +53,8 @@ AttrValue ShapeListAttr(const int64_t* const* dims, const int* num_dims, int cou
 }
 
 AttrValue ShapeProtoListAttr(const void* const* protos, const size_t* lengths, int count) {
-  return Converted(protos, lengths, count, [](const void* data, size_t length) { return ParseShape(BytesOf(data, length)); });
+  return Converted(protos, lengths, count,
+                   [](const void* data, size_t length) { return ParseShape(BytesOf(data, length)); });
 }
 
 AttrValue TensorListAttr(TF_Tensor* const* values, int count) { return Converted(values, count, CopyTensor); }
@@ -64,9 +66,11 @@ AttrValue FunctionNameAttr(const char* name, size_t length) {
 AttrValue ProtoAttr(const void* proto, size_t length) { return ParseAttrValue(BytesOf(proto, length)); }
 
 TF_AttrType AttrTypeOf(std::string_view schema_type) {
-  static constexpr std::array<std::string_view, 9> kNames = {"string", "int", "float", "bool", "type", "shape", "tensor", "placeholder", "func"};
+  static constexpr std::array<std::string_view, 9> kNames = {
+      "string", "int", "float", "bool", "type", "shape", "tensor", "placeholder", "func"};
   constexpr std::string_view kListStart = "list(";
-  if (schema_type.starts_with(kListStart)) schema_type = schema_type.substr(kListStart.size(), schema_type.size() - kListStart.size() - 1);
+  if (schema_type.starts_with(kListStart))
+    schema_type = schema_type.substr(kListStart.size(), schema_type.size() - kListStart.size() - 1);
   const auto* found = std::find(kNames.begin(), kNames.end(), schema_type);
   Require(found != kNames.end(), "the attr has no value of a known type");
   return static_cast<TF_AttrType>(found - kNames.begin());

@@ -13,7 +13,8 @@ constexpr int64_t kCpuMemoryBytes = int64_t{256} << 20;
 
 const TF_DeviceList::Device& DeviceAt(const TF_DeviceList* list, int index) {
   const auto& devices = Deref(list, "device list").devices;
-  Require(index >= 0 && index < std::ssize(devices), "index out of bounds: the list has {} devices", devices.size());
+  Require(index >= 0 && index < std::ssize(devices), "index out of bounds: the list has {} devices",
+          devices.size());
   return devices[index];
 }
 
@@ -23,7 +24,8 @@ TF_DeviceList LocalCpuDevices(int count) {
   static const uint64_t first_use = std::chrono::system_clock::now().time_since_epoch().count();
   TF_DeviceList list;
   for (int i = 0; i < count; ++i) {
-    list.devices.push_back({fmt::format("/job:localhost/replica:0/task:0/device:CPU:{}", i), "CPU", kCpuMemoryBytes, HashMix(first_use, i) | 1});
+    list.devices.push_back({fmt::format("/job:localhost/replica:0/task:0/device:CPU:{}", i), "CPU",
+                            kCpuMemoryBytes, HashMix(first_use, i) | 1});
   }
   return list;
 }
@@ -44,7 +46,8 @@ const char* TF_DeviceListType(const TF_DeviceList* list, int index, TF_Status* s
 }
 
 int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index, TF_Status* status) {
-  return Guard(status, [&] { return DeviceAt(list, index).memory_bytes; }, int64_t{-1});
+  return Guard(
+      status, [&] { return DeviceAt(list, index).memory_bytes; }, int64_t{-1});
 }
 
 uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index, TF_Status* status) {

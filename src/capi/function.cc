@@ -27,7 +27,8 @@ std::vector<const Node*> AllNodesBut(const Graph& graph, std::span<const Output>
   for (const Output input : inputs) {
     graph.CheckOutput(input);
     Require(input.node->num_outputs() == 1,
-            "the input '{}' comes from a node with several outputs, so the body's operations must be listed", input);
+            "the input '{}' comes from a node with several outputs, so the body's operations must be listed",
+            input);
     skipped.insert(input.node);
   }
   std::vector<const Node*> nodes;
@@ -38,15 +39,27 @@ std::vector<const Node*> AllNodesBut(const Graph& graph, std::span<const Output>
 
 }  // namespace
 
-TF_Function* TF_GraphToFunction(const TF_Graph* fn_body, const char* fn_name, unsigned char append_hash_to_fn_name, int num_opers, const TF_Operation* const* opers, int ninputs, const TF_Output* inputs, int noutputs, const TF_Output* outputs, const char* const* output_names, const TF_FunctionOptions* opts, const char* description, TF_Status* status) {
-  return TF_GraphToFunctionWithControlOutputs(fn_body, fn_name, append_hash_to_fn_name, num_opers, opers, ninputs, inputs, noutputs, outputs, output_names, 0, nullptr, nullptr, opts, description, status);
+TF_Function* TF_GraphToFunction(const TF_Graph* fn_body, const char* fn_name,
+                                unsigned char append_hash_to_fn_name, int num_opers,
+                                const TF_Operation* const* opers, int ninputs, const TF_Output* inputs,
+                                int noutputs, const TF_Output* outputs, const char* const* output_names,
+                                const TF_FunctionOptions* opts, const char* description, TF_Status* status) {
+  return TF_GraphToFunctionWithControlOutputs(fn_body, fn_name, append_hash_to_fn_name, num_opers, opers,
+                                              ninputs, inputs, noutputs, outputs, output_names, 0, nullptr,
+                                              nullptr, opts, description, status);
 }
 
-TF_Function* TF_GraphToFunctionWithControlOutputs(const TF_Graph* fn_body, const char* fn_name, unsigned char append_hash_to_fn_name, int num_opers, const TF_Operation* const* opers, int ninputs, const TF_Output* inputs, int noutputs, const TF_Output* outputs, const char* const* output_names, int ncontrol_outputs, const TF_Operation* const* control_outputs, const char* const* control_output_names, const TF_FunctionOptions* /*opts*/, const char* description, TF_Status* status) {
+TF_Function* TF_GraphToFunctionWithControlOutputs(
+    const TF_Graph* fn_body, const char* fn_name, unsigned char append_hash_to_fn_name, int num_opers,
+    const TF_Operation* const* opers, int ninputs, const TF_Output* inputs, int noutputs,
+    const TF_Output* outputs, const char* const* output_names, int ncontrol_outputs,
+    const TF_Operation* const* control_outputs, const char* const* control_output_names,
+    const TF_FunctionOptions* /*opts*/, const char* description, TF_Status* status) {
   return WithGraph(fn_body, status, [&](Graph& graph) {
     const FunctionOutline outline{
         .name = std::string(TextOf(fn_name)),
-        .body = num_opers == -1 ? AllNodesBut(graph, OutputsOf(inputs, ninputs)) : ToVector(NodesOf(opers, num_opers)),
+        .body = num_opers == -1 ? AllNodesBut(graph, OutputsOf(inputs, ninputs))
+                                : ToVector(NodesOf(opers, num_opers)),
         .inputs = ToVector(OutputsOf(inputs, ninputs)),
         .outputs = ToVector(OutputsOf(outputs, noutputs)),
         .control_outputs = ToVector(NodesOf(control_outputs, ncontrol_outputs)),
@@ -54,7 +67,8 @@ TF_Function* TF_GraphToFunctionWithControlOutputs(const TF_Graph* fn_body, const
         .control_output_names = OptionalNames(control_output_names, ncontrol_outputs)};
     FunctionDef function = GraphToFunction(graph, outline);
     if (description != nullptr) function.signature.description = description;
-    if (append_hash_to_fn_name != 0) function.signature.name += fmt::format("_{:016x}", StringHash()(Serialize(function)));
+    if (append_hash_to_fn_name != 0)
+      function.signature.name += fmt::format("_{:016x}", StringHash()(Serialize(function)));
     return new TF_Function{std::move(function)};
   });
 }
@@ -71,11 +85,15 @@ void TF_FunctionToFunctionDef(TF_Function* func, TF_Buffer* output_func_def, TF_
   Guard(status, [&] { FillBuffer(output_func_def, Serialize(Deref(func, "function").definition)); });
 }
 
-void TF_FunctionSetAttrValueProto(TF_Function* func, const char* attr_name, const void* proto, size_t proto_len, TF_Status* status) {
-  Guard(status, [&] { Deref(func, "function").definition.attrs.Set(TextOf(attr_name), ProtoAttr(proto, proto_len)); });
+void TF_FunctionSetAttrValueProto(TF_Function* func, const char* attr_name, const void* proto,
+                                  size_t proto_len, TF_Status* status) {
+  Guard(status, [&] {
+    Deref(func, "function").definition.attrs.Set(TextOf(attr_name), ProtoAttr(proto, proto_len));
+  });
 }
 
-void TF_FunctionGetAttrValueProto(TF_Function* func, const char* attr_name, TF_Buffer* output_attr_value, TF_Status* status) {
+void TF_FunctionGetAttrValueProto(TF_Function* func, const char* attr_name, TF_Buffer* output_attr_value,
+                                  TF_Status* status) {
   Guard(status, [&] {
     const AttrValue* value = Deref(func, "function").definition.attrs.Find(TextOf(attr_name));
     Require(value != nullptr, "Function '{}' has no attr named '{}'.", TF_FunctionName(func), attr_name);

@@ -77,7 +77,8 @@ int TF_GraphGetTensorNumDims(TF_Graph* graph, TF_Output output, TF_Status* statu
   return WithGraph(graph, status, rank, -1);
 }
 
-void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims, int num_dims, TF_Status* status) {
+void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims, int num_dims,
+                            TF_Status* status) {
   WithGraph(graph, status, [&](Graph& g) {
     const PartialShape& shape = g.shapes().Of(ToOutput(output)).shape;
     const int rank = shape ? static_cast<int>(shape->size()) : -1;
@@ -86,7 +87,8 @@ void TF_GraphGetTensorShape(TF_Graph* graph, TF_Output output, int64_t* dims, in
   });
 }
 
-void TF_GraphSetTensorShape(TF_Graph* graph, TF_Output output, const int64_t* dims, int num_dims, TF_Status* status) {
+void TF_GraphSetTensorShape(TF_Graph* graph, TF_Output output, const int64_t* dims, int num_dims,
+                            TF_Status* status) {
   WithGraph(graph, status, [&](Graph& g) { g.shapes().Refine(ToOutput(output), ShapeOf(dims, num_dims)); });
 }
 
@@ -98,7 +100,8 @@ TF_Buffer* TF_GetHandleShapeAndType(TF_Graph* graph, TF_Output output) {
   });
 }
 
-void TF_SetHandleShapeAndType(TF_Graph* graph, TF_Output output, const void* proto, size_t proto_len, TF_Status* status) {
+void TF_SetHandleShapeAndType(TF_Graph* graph, TF_Output output, const void* proto, size_t proto_len,
+                              TF_Status* status) {
   WithGraph(graph, status, [&](Graph& g) {
     const HandleData handle = ParseHandleData(BytesOf(proto, proto_len));
     g.shapes().SetHandle(ToOutput(output), handle.dtype, handle.shape);
@@ -116,8 +119,10 @@ void TF_UpdateEdge(TF_Graph* graph, TF_Output new_src, TF_Input dst, TF_Status* 
     const bool closes_loop = node.IsMerge() && source.node->IsNextIteration();
     if (!closes_loop && dst.index >= 0 && dst.index < node.num_inputs()) {
       const PartialShape& before = g.shapes().Of(node.input(dst.index)).shape;
-      Require(AreCompatible(shape, before), "Cannot update edge, incompatible shapes: {} and {}.", shape, before);
-      Require(!DependsOn(*source.node, node), "'{}' cannot read '{}', which depends on it", node.name(), source);
+      Require(AreCompatible(shape, before), "Cannot update edge, incompatible shapes: {} and {}.", shape,
+              before);
+      Require(!DependsOn(*source.node, node), "'{}' cannot read '{}', which depends on it", node.name(),
+              source);
     }
     g.SetInput(node, dst.index, source);
   });
@@ -131,7 +136,8 @@ void TF_RemoveAllControlInputs(TF_Graph* graph, TF_Operation* op) {
   WithGraph(graph, nullptr, [&](Graph& g) { g.ClearControlInputs(NodeOf(op)); });
 }
 
-void TF_SetAttr(TF_Graph* graph, TF_Operation* op, const char* attr_name, TF_Buffer* attr_value_proto, TF_Status* status) {
+void TF_SetAttr(TF_Graph* graph, TF_Operation* op, const char* attr_name, TF_Buffer* attr_value_proto,
+                TF_Status* status) {
   WithGraph(graph, status, [&](Graph& g) {
     AttrValue value = ParseAttrValue(BytesOf(attr_value_proto));
     if (AnnouncesLoopVariables(NodeOf(op), TextOf(attr_name), value)) return;

@@ -27,7 +27,9 @@ inline Node* ToNode(const TF_Operation* operation) {
   return reinterpret_cast<Node*>(const_cast<TF_Operation*>(operation));
 }
 inline Node& NodeOf(const TF_Operation* operation) { return Deref(ToNode(operation), "operation"); }
-inline TF_Operation* ToOperation(const Node* node) { return reinterpret_cast<TF_Operation*>(const_cast<Node*>(node)); }
+inline TF_Operation* ToOperation(const Node* node) {
+  return reinterpret_cast<TF_Operation*>(const_cast<Node*>(node));
+}
 inline Output ToOutput(TF_Output output) { return {ToNode(output.oper), output.index}; }
 inline TF_Output ToTfOutput(Output output) { return {ToOperation(output.node), output.index}; }
 

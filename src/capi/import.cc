@@ -27,12 +27,15 @@ ImportResults Import(Graph& graph, const TF_Buffer* graph_def, const TF_ImportGr
   } catch (const Error& error) {
     throw error.Within("Invalid GraphDef");
   }
-  return ImportGraphDef(std::move(definition), graph, options != nullptr ? options->options : ImportOptions());
+  return ImportGraphDef(std::move(definition), graph,
+                        options != nullptr ? options->options : ImportOptions());
 }
 
 }  // namespace
 
-TF_ImportGraphDefOptions* TF_NewImportGraphDefOptions() { return new (std::nothrow) TF_ImportGraphDefOptions; }
+TF_ImportGraphDefOptions* TF_NewImportGraphDefOptions() {
+  return new (std::nothrow) TF_ImportGraphDefOptions;
+}
 void TF_DeleteImportGraphDefOptions(TF_ImportGraphDefOptions* opts) { delete opts; }
 
 void TF_ImportGraphDefOptionsSetPrefix(TF_ImportGraphDefOptions* opts, const char* prefix) {
@@ -47,19 +50,23 @@ void TF_ImportGraphDefOptionsSetUniquifyNames(TF_ImportGraphDefOptions* opts, un
   opts->options.uniquify_names = uniquify_names != 0;
 }
 
-void TF_ImportGraphDefOptionsSetUniquifyPrefix(TF_ImportGraphDefOptions* opts, unsigned char uniquify_prefix) {
+void TF_ImportGraphDefOptionsSetUniquifyPrefix(TF_ImportGraphDefOptions* opts,
+                                               unsigned char uniquify_prefix) {
   opts->options.uniquify_prefix = uniquify_prefix != 0;
 }
 
-void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions* opts, unsigned char enable) {
+void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions* opts,
+                                                              unsigned char enable) {
   opts->options.validate_colocation = enable != 0;
 }
 
-void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions* opts, const char* src_name, int src_index, TF_Output dst) {
+void TF_ImportGraphDefOptionsAddInputMapping(TF_ImportGraphDefOptions* opts, const char* src_name,
+                                             int src_index, TF_Output dst) {
   Guard(nullptr, [&] { opts->options.input_map[ImportedName(TextOf(src_name), src_index)] = ToOutput(dst); });
 }
 
-void TF_ImportGraphDefOptionsRemapControlDependency(TF_ImportGraphDefOptions* opts, const char* src_name, TF_Operation* dst) {
+void TF_ImportGraphDefOptionsRemapControlDependency(TF_ImportGraphDefOptions* opts, const char* src_name,
+                                                    TF_Operation* dst) {
   TF_ImportGraphDefOptionsAddInputMapping(opts, src_name, TensorName::kControl, {dst, TensorName::kControl});
 }
 
@@ -67,7 +74,8 @@ void TF_ImportGraphDefOptionsAddControlDependency(TF_ImportGraphDefOptions* opts
   Guard(nullptr, [&] { opts->options.control_dependencies.push_back(ToNode(oper)); });
 }
 
-void TF_ImportGraphDefOptionsAddReturnOutput(TF_ImportGraphDefOptions* opts, const char* oper_name, int index) {
+void TF_ImportGraphDefOptionsAddReturnOutput(TF_ImportGraphDefOptions* opts, const char* oper_name,
+                                             int index) {
   Guard(nullptr, [&] { opts->options.return_outputs.emplace_back(TextOf(oper_name), index); });
 }
 
@@ -83,12 +91,15 @@ int TF_ImportGraphDefOptionsNumReturnOperations(const TF_ImportGraphDefOptions* 
   return static_cast<int>(opts->options.return_nodes.size());
 }
 
-void TF_GraphImportGraphDef(TF_Graph* graph, const TF_Buffer* graph_def, const TF_ImportGraphDefOptions* options, TF_Status* status) {
+void TF_GraphImportGraphDef(TF_Graph* graph, const TF_Buffer* graph_def,
+                            const TF_ImportGraphDefOptions* options, TF_Status* status) {
   WithGraph(graph, status, [&](Graph& g) { Import(g, graph_def, options); });
 }
 
-void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, const TF_Buffer* graph_def, const TF_ImportGraphDefOptions* options,
-                                             TF_Output* return_outputs, int num_return_outputs, TF_Status* status) {
+void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, const TF_Buffer* graph_def,
+                                             const TF_ImportGraphDefOptions* options,
+                                             TF_Output* return_outputs, int num_return_outputs,
+                                             TF_Status* status) {
   WithGraph(graph, status, [&](Graph& g) {
     const std::span<TF_Output> room = ArrayOf(return_outputs, num_return_outputs);
     const size_t wanted = Deref(options, "options").options.return_outputs.size();
@@ -99,7 +110,8 @@ void TF_GraphImportGraphDefWithReturnOutputs(TF_Graph* graph, const TF_Buffer* g
 }
 
 TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResults(TF_Graph* graph, const TF_Buffer* graph_def,
-                                                            const TF_ImportGraphDefOptions* options, TF_Status* status) {
+                                                            const TF_ImportGraphDefOptions* options,
+                                                            TF_Status* status) {
   return WithGraph(graph, status, [&](Graph& g) {
     auto made = std::make_unique<TF_ImportGraphDefResults>();
     made->results = Import(g, graph_def, options);
@@ -111,23 +123,28 @@ TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResults(TF_Graph* graph, con
   });
 }
 
-TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResultsNoSerialization(TF_Graph* /*graph*/, const TF_Buffer* /*graph_def*/,
-    const TF_ImportGraphDefOptions* /*options*/, TF_Status* status) {
-  SetStatus(status, Code::kUnimplemented, "a C++ GraphDef cannot be read; serialize it for TF_GraphImportGraphDefWithResults");
+TF_ImportGraphDefResults* TF_GraphImportGraphDefWithResultsNoSerialization(
+    TF_Graph* /*graph*/, const TF_Buffer* /*graph_def*/, const TF_ImportGraphDefOptions* /*options*/,
+    TF_Status* status) {
+  SetStatus(status, Code::kUnimplemented,
+            "a C++ GraphDef cannot be read; serialize it for TF_GraphImportGraphDefWithResults");
   return nullptr;
 }
 
-void TF_ImportGraphDefResultsReturnOutputs(TF_ImportGraphDefResults* results, int* num_outputs, TF_Output** outputs) {
+void TF_ImportGraphDefResultsReturnOutputs(TF_ImportGraphDefResults* results, int* num_outputs,
+                                           TF_Output** outputs) {
   *num_outputs = static_cast<int>(results->results.outputs.size());
   *outputs = reinterpret_cast<TF_Output*>(results->results.outputs.data());
 }
 
-void TF_ImportGraphDefResultsReturnOperations(TF_ImportGraphDefResults* results, int* num_opers, TF_Operation*** opers) {
+void TF_ImportGraphDefResultsReturnOperations(TF_ImportGraphDefResults* results, int* num_opers,
+                                              TF_Operation*** opers) {
   *num_opers = static_cast<int>(results->results.nodes.size());
   *opers = reinterpret_cast<TF_Operation**>(results->results.nodes.data());
 }
 
-void TF_ImportGraphDefResultsMissingUnusedInputMappings(TF_ImportGraphDefResults* results, int* num_missing_unused_input_mappings,
+void TF_ImportGraphDefResultsMissingUnusedInputMappings(TF_ImportGraphDefResults* results,
+                                                        int* num_missing_unused_input_mappings,
                                                         const char*** src_names, int** src_indexes) {
   *num_missing_unused_input_mappings = static_cast<int>(results->missing_names.size());
   *src_names = results->missing_names.data();

@@ -40,7 +40,8 @@ void WriteKernel(WireWriter& writer, std::string_view op, const ops::Kernel& ker
 TF_Buffer* NewKernelList(const std::vector<std::string_view>& op_names) {
   WireWriter writer;
   for (const std::string_view op : op_names) {
-    for (const ops::Kernel* kernel : ops::KernelsOf(op)) writer.Nested(kListEntry, [&] { WriteKernel(writer, op, *kernel); });
+    for (const ops::Kernel* kernel : ops::KernelsOf(op))
+      writer.Nested(kListEntry, [&] { WriteKernel(writer, op, *kernel); });
   }
   return NewBuffer(writer.Take());
 }

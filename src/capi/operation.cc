@@ -15,7 +15,8 @@ TF_DataType TypeAt(const ArgTypes& types, int index) {
 }
 
 // Visits the first `most` edges that leave one output, and counts them all.
-int VisitConsumers(const Node& node, int output_index, int most, FunctionRef<void(int, const Consumer&)> visit) {
+int VisitConsumers(const Node& node, int output_index, int most,
+                   FunctionRef<void(int, const Consumer&)> visit) {
   return Guard(nullptr, [&] {
     const std::lock_guard lock(node.graph().mutex());
     int count = 0;
@@ -38,15 +39,23 @@ void TF_OperationToNodeDef(TF_Operation* oper, TF_Buffer* output_node_def, TF_St
 
 int TF_OperationNumInputs(TF_Operation* oper) { return ToNode(oper)->num_inputs(); }
 int TF_OperationNumOutputs(TF_Operation* oper) { return ToNode(oper)->num_outputs(); }
-TF_DataType TF_OperationInputType(TF_Input oper_in) { return TypeAt(ToNode(oper_in.oper)->input_types(), oper_in.index); }
-TF_DataType TF_OperationOutputType(TF_Output oper_out) { return TypeAt(ToNode(oper_out.oper)->output_types(), oper_out.index); }
+TF_DataType TF_OperationInputType(TF_Input oper_in) {
+  return TypeAt(ToNode(oper_in.oper)->input_types(), oper_in.index);
+}
+TF_DataType TF_OperationOutputType(TF_Output oper_out) {
+  return TypeAt(ToNode(oper_out.oper)->output_types(), oper_out.index);
+}
 
 int TF_OperationInputListLength(TF_Operation* oper, const char* arg_name, TF_Status* status) {
-  return Guard(status, [&] { return InputRange(NodeOf(oper).op_def(), NodeOf(oper).attrs(), TextOf(arg_name)).size(); }, -1);
+  return Guard(
+      status,
+      [&] { return InputRange(NodeOf(oper).op_def(), NodeOf(oper).attrs(), TextOf(arg_name)).size(); }, -1);
 }
 
 int TF_OperationOutputListLength(TF_Operation* oper, const char* arg_name, TF_Status* status) {
-  return Guard(status, [&] { return OutputRange(NodeOf(oper).op_def(), NodeOf(oper).attrs(), TextOf(arg_name)).size(); }, -1);
+  return Guard(
+      status,
+      [&] { return OutputRange(NodeOf(oper).op_def(), NodeOf(oper).attrs(), TextOf(arg_name)).size(); }, -1);
 }
 
 TF_Output TF_OperationInput(TF_Input oper_in) {
@@ -56,18 +65,24 @@ TF_Output TF_OperationInput(TF_Input oper_in) {
 }
 
 void TF_OperationAllInputs(TF_Operation* oper, TF_Output* inputs, int max_inputs) {
-  for (int i = 0; i < std::min(max_inputs, TF_OperationNumInputs(oper)); ++i) inputs[i] = TF_OperationInput({oper, i});
+  for (int i = 0; i < std::min(max_inputs, TF_OperationNumInputs(oper)); ++i)
+    inputs[i] = TF_OperationInput({oper, i});
 }
 
-int TF_OperationOutputNumConsumers(TF_Output oper_out) { return TF_OperationOutputConsumers(oper_out, nullptr, 0); }
+int TF_OperationOutputNumConsumers(TF_Output oper_out) {
+  return TF_OperationOutputConsumers(oper_out, nullptr, 0);
+}
 
 int TF_OperationOutputConsumers(TF_Output oper_out, TF_Input* consumers, int max_consumers) {
-  return VisitConsumers(*ToNode(oper_out.oper), oper_out.index, max_consumers, [&](int i, const Consumer& edge) {
-    consumers[i] = {ToOperation(edge.node), edge.input_index};
-  });
+  return VisitConsumers(*ToNode(oper_out.oper), oper_out.index, max_consumers,
+                        [&](int i, const Consumer& edge) {
+                          consumers[i] = {ToOperation(edge.node), edge.input_index};
+                        });
 }
 
-int TF_OperationNumControlInputs(TF_Operation* oper) { return TF_OperationGetControlInputs(oper, nullptr, 0); }
+int TF_OperationNumControlInputs(TF_Operation* oper) {
+  return TF_OperationGetControlInputs(oper, nullptr, 0);
+}
 
 int TF_OperationGetControlInputs(TF_Operation* oper, TF_Operation** control_inputs, int max_control_inputs) {
   const std::vector<Node*>& sources = ToNode(oper)->control_inputs();
@@ -76,9 +91,12 @@ int TF_OperationGetControlInputs(TF_Operation* oper, TF_Operation** control_inpu
   return count;
 }
 
-int TF_OperationNumControlOutputs(TF_Operation* oper) { return TF_OperationGetControlOutputs(oper, nullptr, 0); }
+int TF_OperationNumControlOutputs(TF_Operation* oper) {
+  return TF_OperationGetControlOutputs(oper, nullptr, 0);
+}
 
-int TF_OperationGetControlOutputs(TF_Operation* oper, TF_Operation** control_outputs, int max_control_outputs) {
+int TF_OperationGetControlOutputs(TF_Operation* oper, TF_Operation** control_outputs,
+                                  int max_control_outputs) {
   return VisitConsumers(*ToNode(oper), Consumer::kControl, max_control_outputs,
                         [&](int i, const Consumer& edge) { control_outputs[i] = ToOperation(edge.node); });
 }

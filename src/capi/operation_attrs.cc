@@ -20,7 +20,8 @@ const AttrValue& AttrOf(TF_Operation* oper, const char* name) {
 const std::string& AttrNameAt(TF_Operation* oper, int position) {
   const AttrMap& attrs = NodeOf(oper).attrs();
   if (position < 0 || position >= std::ssize(attrs)) {
-    Fail(Code::kOutOfRange, "Operation only has {} attributes, and so no attribute {}", attrs.size(), position);
+    Fail(Code::kOutOfRange, "Operation only has {} attributes, and so no attribute {}", attrs.size(),
+         position);
   }
   return attrs.begin()[position].first;
 }
@@ -55,7 +56,8 @@ int64_t TotalSize(const AttrValue& value, TF_AttrType type) {
 int TF_OperationGetNumAttrs(TF_Operation* oper) { return static_cast<int>(ToNode(oper)->attrs().size()); }
 
 int TF_OperationGetAttrNameLength(TF_Operation* oper, int i) {
-  return Guard(nullptr, [&] { return static_cast<int>(AttrNameAt(oper, i).size()); }, -1);
+  return Guard(
+      nullptr, [&] { return static_cast<int>(AttrNameAt(oper, i).size()); }, -1);
 }
 
 void TF_OperationGetAttrName(TF_Operation* oper, int i, char* output, TF_Status* status) {
@@ -69,12 +71,16 @@ TF_AttrMetadata TF_OperationGetAttrMetadata(TF_Operation* oper, const char* attr
     const AttrDef* schema = NodeOf(oper).op_def().FindAttr(attr_name);
     const std::string_view of_empty = schema != nullptr ? std::string_view(schema->type) : "string";
     const TF_AttrType type = AttrTypeOf(value.kind() == Kind::kEmptyList ? of_empty : KindName(value.kind()));
-    return TF_AttrMetadata{value.is_list(), value.is_list() ? static_cast<int64_t>(value.list_size()) : -1, type, TotalSize(value, type)};
+    return TF_AttrMetadata{value.is_list(), value.is_list() ? static_cast<int64_t>(value.list_size()) : -1,
+                           type, TotalSize(value, type)};
   });
 }
 
-void TF_OperationGetAttrString(TF_Operation* oper, const char* attr_name, void* value, size_t max_length, TF_Status* status) {
-  Guard(status, [&] { AttrOf(oper, attr_name).String().copy(static_cast<char*>(value), BytesOf(value, max_length).size()); });
+void TF_OperationGetAttrString(TF_Operation* oper, const char* attr_name, void* value, size_t max_length,
+                               TF_Status* status) {
+  Guard(status, [&] {
+    AttrOf(oper, attr_name).String().copy(static_cast<char*>(value), BytesOf(value, max_length).size());
+  });
 }
 
 void TF_OperationGetAttrStringList(TF_Operation* oper, const char* attr_name, void** values, size_t* lengths,
@@ -84,7 +90,8 @@ void TF_OperationGetAttrStringList(TF_Operation* oper, const char* attr_name, vo
     CopyList(strings, lengths, max_values, [](const std::string& text) { return text.size(); });
     size_t used = 0;
     CopyList(strings, values, max_values, [&](const std::string& text) {
-      Require(text.size() <= BytesOf(storage, storage_size).size() - used, "Not enough storage to hold the requested list of strings");
+      Require(text.size() <= BytesOf(storage, storage_size).size() - used,
+              "Not enough storage to hold the requested list of strings");
       char* start = static_cast<char*>(storage) + used;
       used += text.copy(start, text.size());
       return start;
@@ -92,7 +99,8 @@ void TF_OperationGetAttrStringList(TF_Operation* oper, const char* attr_name, vo
   });
 }
 
-void TF_OperationGetAttrShape(TF_Operation* oper, const char* attr_name, int64_t* value, int num_dims, TF_Status* status) {
+void TF_OperationGetAttrShape(TF_Operation* oper, const char* attr_name, int64_t* value, int num_dims,
+                              TF_Status* status) {
   Guard(status, [&] { CopyList(AttrOf(oper, attr_name).Shape().value_or(Dims()), value, num_dims); });
 }
 
@@ -100,7 +108,8 @@ void TF_OperationGetAttrShapeList(TF_Operation* oper, const char* attr_name, int
                                   int num_shapes, int64_t* storage, int storage_size, TF_Status* status) {
   Guard(status, [&] {
     const std::vector<PartialShape>& shapes = AttrOf(oper, attr_name).Shapes();
-    CopyList(shapes, num_dims, num_shapes, [](const PartialShape& shape) { return shape ? static_cast<int>(shape->size()) : -1; });
+    CopyList(shapes, num_dims, num_shapes,
+             [](const PartialShape& shape) { return shape ? static_cast<int>(shape->size()) : -1; });
     std::span<int64_t> room = ArrayOf(storage, std::max(storage_size, 0));
     CopyList(shapes, dims, num_shapes, [&](const PartialShape& shape) {
       const Dims sizes = shape.value_or(Dims());
@@ -115,7 +124,8 @@ void TF_OperationGetAttrInt(TF_Operation* oper, const char* attr_name, int64_t* 
   Guard(status, [&] { Deref(value, "output") = AttrOf(oper, attr_name).Int(); });
 }
 
-void TF_OperationGetAttrIntList(TF_Operation* oper, const char* attr_name, int64_t* values, int max_values, TF_Status* status) {
+void TF_OperationGetAttrIntList(TF_Operation* oper, const char* attr_name, int64_t* values, int max_values,
+                                TF_Status* status) {
   Guard(status, [&] { CopyList(AttrOf(oper, attr_name).Ints(), values, max_values); });
 }
 
@@ -123,42 +133,58 @@ void TF_OperationGetAttrFloat(TF_Operation* oper, const char* attr_name, float* 
   Guard(status, [&] { Deref(value, "output") = AttrOf(oper, attr_name).Float(); });
 }
 
-void TF_OperationGetAttrFloatList(TF_Operation* oper, const char* attr_name, float* values, int max_values, TF_Status* status) {
+void TF_OperationGetAttrFloatList(TF_Operation* oper, const char* attr_name, float* values, int max_values,
+                                  TF_Status* status) {
   Guard(status, [&] { CopyList(AttrOf(oper, attr_name).Floats(), values, max_values); });
 }
 
-void TF_OperationGetAttrBool(TF_Operation* oper, const char* attr_name, unsigned char* value, TF_Status* status) {
+void TF_OperationGetAttrBool(TF_Operation* oper, const char* attr_name, unsigned char* value,
+                             TF_Status* status) {
   Guard(status, [&] { Deref(value, "output") = AttrOf(oper, attr_name).Bool(); });
 }
 
-void TF_OperationGetAttrBoolList(TF_Operation* oper, const char* attr_name, unsigned char* values, int max_values, TF_Status* status) {
+void TF_OperationGetAttrBoolList(TF_Operation* oper, const char* attr_name, unsigned char* values,
+                                 int max_values, TF_Status* status) {
   Guard(status, [&] { CopyList(AttrOf(oper, attr_name).Bools(), values, max_values); });
 }
 
-void TF_OperationGetAttrType(TF_Operation* oper, const char* attr_name, TF_DataType* value, TF_Status* status) {
+void TF_OperationGetAttrType(TF_Operation* oper, const char* attr_name, TF_DataType* value,
+                             TF_Status* status) {
   Guard(status, [&] { Deref(value, "output") = ToDataType(AttrOf(oper, attr_name).Type()); });
 }
 
-void TF_OperationGetAttrTypeList(TF_Operation* oper, const char* attr_name, TF_DataType* values, int max_values, TF_Status* status) {
+void TF_OperationGetAttrTypeList(TF_Operation* oper, const char* attr_name, TF_DataType* values,
+                                 int max_values, TF_Status* status) {
   Guard(status, [&] { CopyList(AttrOf(oper, attr_name).Types(), values, max_values, ToDataType); });
 }
 
-void TF_OperationGetAttrTensorShapeProto(TF_Operation* oper, const char* attr_name, TF_Buffer* value, TF_Status* status) {
+void TF_OperationGetAttrTensorShapeProto(TF_Operation* oper, const char* attr_name, TF_Buffer* value,
+                                         TF_Status* status) {
   Guard(status, [&] { FillBuffer(value, Serialize(AttrOf(oper, attr_name).Shape())); });
 }
 
-void TF_OperationGetAttrTensorShapeProtoList(TF_Operation* oper, const char* attr_name, TF_Buffer** values, int max_values, TF_Status* status) {
-  Guard(status, [&] { CopyList(AttrOf(oper, attr_name).Shapes(), values, max_values, [](const PartialShape& shape) { return NewBuffer(Serialize(shape)); }); });
+void TF_OperationGetAttrTensorShapeProtoList(TF_Operation* oper, const char* attr_name, TF_Buffer** values,
+                                             int max_values, TF_Status* status) {
+  Guard(status, [&] {
+    CopyList(AttrOf(oper, attr_name).Shapes(), values, max_values,
+             [](const PartialShape& shape) { return NewBuffer(Serialize(shape)); });
+  });
 }
 
-void TF_OperationGetAttrTensor(TF_Operation* oper, const char* attr_name, TF_Tensor** value, TF_Status* status) {
-  Guard(status, [&] { TF_Tensor*& tensor = Deref(value, "output") = nullptr; tensor = NewTensor(AttrOf(oper, attr_name).AsTensor()); });
+void TF_OperationGetAttrTensor(TF_Operation* oper, const char* attr_name, TF_Tensor** value,
+                               TF_Status* status) {
+  Guard(status, [&] {
+    TF_Tensor*& tensor = Deref(value, "output") = nullptr;
+    tensor = NewTensor(AttrOf(oper, attr_name).AsTensor());
+  });
 }
 
-void TF_OperationGetAttrTensorList(TF_Operation* oper, const char* attr_name, TF_Tensor** values, int max_values, TF_Status* status) {
+void TF_OperationGetAttrTensorList(TF_Operation* oper, const char* attr_name, TF_Tensor** values,
+                                   int max_values, TF_Status* status) {
   Guard(status, [&] { CopyList(AttrOf(oper, attr_name).Tensors(), values, max_values, NewTensor); });
 }
 
-void TF_OperationGetAttrValueProto(TF_Operation* oper, const char* attr_name, TF_Buffer* output_attr_value, TF_Status* status) {
+void TF_OperationGetAttrValueProto(TF_Operation* oper, const char* attr_name, TF_Buffer* output_attr_value,
+                                   TF_Status* status) {
   Guard(status, [&] { FillBuffer(output_attr_value, Serialize(AttrOf(oper, attr_name))); });
 }

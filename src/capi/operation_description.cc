@@ -42,7 +42,8 @@ void SetAttr(TF_OperationDescription* desc, const char* name, FunctionRef<AttrVa
   });
 }
 
-void SetAttr(TF_OperationDescription* desc, const char* name, TF_Status* status, FunctionRef<AttrValue()> make) {
+void SetAttr(TF_OperationDescription* desc, const char* name, TF_Status* status,
+             FunctionRef<AttrValue()> make) {
   Guard(status, [&] {
     const AttrValue value = make();
     SetAttr(desc, name, [&] { return value; });
@@ -59,7 +60,8 @@ void AddArgument(TF_OperationDescription* desc, const TF_Output* inputs, int cou
 void InferAttrs(TF_OperationDescription& desc) {
   const auto function = desc.graph->library().Find(desc.spec.op);
   const OpDef& op = function != nullptr ? function->signature : GetOpDef(desc.spec.op);
-  Require(desc.arguments.size() == op.inputs.size(), "{} inputs specified of {} inputs in Op", desc.arguments.size(), op.inputs.size());
+  Require(desc.arguments.size() == op.inputs.size(), "{} inputs specified of {} inputs in Op",
+          desc.arguments.size(), op.inputs.size());
   const Output* input = desc.spec.inputs.data();
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     const ArgDef& arg = op.inputs[i];
@@ -72,7 +74,8 @@ void InferAttrs(TF_OperationDescription& desc) {
     }
     InferAttrsFromArg(arg, dtypes, desc.spec.attrs);
     const int length = ArgLength(arg, desc.spec.attrs);
-    Require(length == std::ssize(dtypes), "the input '{}' has {} tensors, but its attr says {}", arg.name, dtypes.size(), length);
+    Require(length == std::ssize(dtypes), "the input '{}' has {} tensors, but its attr says {}", arg.name,
+            dtypes.size(), length);
   }
 }
 
@@ -82,7 +85,8 @@ TF_Operation* Finish(TF_OperationDescription* description, TF_Status* status, bo
     std::unique_lock lock(Deref(desc.get(), "description").graph->mutex(), std::defer_lock);
     if (takes_lock) lock.lock();
     try {
-      if (desc->mistake.code != TF_OK) throw Error(static_cast<Code>(desc->mistake.code), desc->mistake.message);
+      if (desc->mistake.code != TF_OK)
+        throw Error(static_cast<Code>(desc->mistake.code), desc->mistake.message);
       InferAttrs(*desc);
     } catch (const Error& error) {
       const Code code = error.code() == Code::kOutOfRange ? Code::kInvalidArgument : error.code();
@@ -105,8 +109,12 @@ TF_OperationDescription* TF_NewOperationLocked(TF_Graph* graph, const char* op_t
   return TF_NewOperation(graph, op_type, oper_name);
 }
 
-TF_Operation* TF_FinishOperation(TF_OperationDescription* desc, TF_Status* status) { return Finish(desc, status, true); }
-TF_Operation* TF_FinishOperationLocked(TF_OperationDescription* desc, TF_Status* status) { return Finish(desc, status, false); }
+TF_Operation* TF_FinishOperation(TF_OperationDescription* desc, TF_Status* status) {
+  return Finish(desc, status, true);
+}
+TF_Operation* TF_FinishOperationLocked(TF_OperationDescription* desc, TF_Status* status) {
+  return Finish(desc, status, false);
+}
 
 void TF_AddInput(TF_OperationDescription* desc, TF_Output input) { AddArgument(desc, &input, 1, false); }
 
@@ -132,11 +140,13 @@ void TF_ColocateWith(TF_OperationDescription* desc, TF_Operation* op) {
   });
 }
 
-void TF_SetAttrString(TF_OperationDescription* desc, const char* attr_name, const void* value, size_t length) {
+void TF_SetAttrString(TF_OperationDescription* desc, const char* attr_name, const void* value,
+                      size_t length) {
   SetAttr(desc, attr_name, [&] { return BytesOf(value, length); });
 }
 
-void TF_SetAttrStringList(TF_OperationDescription* desc, const char* attr_name, const void* const* values, const size_t* lengths, int num_values) {
+void TF_SetAttrStringList(TF_OperationDescription* desc, const char* attr_name, const void* const* values,
+                          const size_t* lengths, int num_values) {
   SetAttr(desc, attr_name, [&] { return StringListAttr(values, lengths, num_values); });
 }
 
@@ -144,7 +154,8 @@ void TF_SetAttrInt(TF_OperationDescription* desc, const char* attr_name, int64_t
   SetAttr(desc, attr_name, [&] { return value; });
 }
 
-void TF_SetAttrIntList(TF_OperationDescription* desc, const char* attr_name, const int64_t* values, int num_values) {
+void TF_SetAttrIntList(TF_OperationDescription* desc, const char* attr_name, const int64_t* values,
+                       int num_values) {
   SetAttr(desc, attr_name, [&] { return IntListAttr(values, num_values); });
 }
 
@@ -152,7 +163,8 @@ void TF_SetAttrFloat(TF_OperationDescription* desc, const char* attr_name, float
   SetAttr(desc, attr_name, [&] { return value; });
 }
 
-void TF_SetAttrFloatList(TF_OperationDescription* desc, const char* attr_name, const float* values, int num_values) {
+void TF_SetAttrFloatList(TF_OperationDescription* desc, const char* attr_name, const float* values,
+                         int num_values) {
   SetAttr(desc, attr_name, [&] { return FloatListAttr(values, num_values); });
 }
 
@@ -160,7 +172,8 @@ void TF_SetAttrBool(TF_OperationDescription* desc, const char* attr_name, unsign
   SetAttr(desc, attr_name, [&] { return value != 0; });
 }
 
-void TF_SetAttrBoolList(TF_OperationDescription* desc, const char* attr_name, const unsigned char* values, int num_values) {
+void TF_SetAttrBoolList(TF_OperationDescription* desc, const char* attr_name, const unsigned char* values,
+                        int num_values) {
   SetAttr(desc, attr_name, [&] { return BoolListAttr(values, num_values); });
 }
 
@@ -168,35 +181,44 @@ void TF_SetAttrType(TF_OperationDescription* desc, const char* attr_name, TF_Dat
   SetAttr(desc, attr_name, [&] { return ToDType(value); });
 }
 
-void TF_SetAttrTypeList(TF_OperationDescription* desc, const char* attr_name, const TF_DataType* values, int num_values) {
+void TF_SetAttrTypeList(TF_OperationDescription* desc, const char* attr_name, const TF_DataType* values,
+                        int num_values) {
   SetAttr(desc, attr_name, [&] { return TypeListAttr(values, num_values); });
 }
 
-void TF_SetAttrShape(TF_OperationDescription* desc, const char* attr_name, const int64_t* dims, int num_dims) {
+void TF_SetAttrShape(TF_OperationDescription* desc, const char* attr_name, const int64_t* dims,
+                     int num_dims) {
   SetAttr(desc, attr_name, [&] { return ShapeOf(dims, num_dims); });
 }
 
-void TF_SetAttrShapeList(TF_OperationDescription* desc, const char* attr_name, const int64_t* const* dims, const int* num_dims, int num_shapes) {
+void TF_SetAttrShapeList(TF_OperationDescription* desc, const char* attr_name, const int64_t* const* dims,
+                         const int* num_dims, int num_shapes) {
   SetAttr(desc, attr_name, [&] { return ShapeListAttr(dims, num_dims, num_shapes); });
 }
 
-void TF_SetAttrTensorShapeProto(TF_OperationDescription* desc, const char* attr_name, const void* proto, size_t proto_len, TF_Status* status) {
+void TF_SetAttrTensorShapeProto(TF_OperationDescription* desc, const char* attr_name, const void* proto,
+                                size_t proto_len, TF_Status* status) {
   SetAttr(desc, attr_name, status, [&] { return ParseShape(BytesOf(proto, proto_len)); });
 }
 
-void TF_SetAttrTensorShapeProtoList(TF_OperationDescription* desc, const char* attr_name, const void* const* protos, const size_t* proto_lens, int num_shapes, TF_Status* status) {
+void TF_SetAttrTensorShapeProtoList(TF_OperationDescription* desc, const char* attr_name,
+                                    const void* const* protos, const size_t* proto_lens, int num_shapes,
+                                    TF_Status* status) {
   SetAttr(desc, attr_name, status, [&] { return ShapeProtoListAttr(protos, proto_lens, num_shapes); });
 }
 
-void TF_SetAttrTensor(TF_OperationDescription* desc, const char* attr_name, TF_Tensor* value, TF_Status* status) {
+void TF_SetAttrTensor(TF_OperationDescription* desc, const char* attr_name, TF_Tensor* value,
+                      TF_Status* status) {
   SetAttr(desc, attr_name, status, [&] { return CopyTensor(value); });
 }
 
-void TF_SetAttrTensorList(TF_OperationDescription* desc, const char* attr_name, TF_Tensor* const* values, int num_values, TF_Status* status) {
+void TF_SetAttrTensorList(TF_OperationDescription* desc, const char* attr_name, TF_Tensor* const* values,
+                          int num_values, TF_Status* status) {
   SetAttr(desc, attr_name, status, [&] { return TensorListAttr(values, num_values); });
 }
 
-void TF_SetAttrFuncName(TF_OperationDescription* desc, const char* attr_name, const char* value, size_t length) {
+void TF_SetAttrFuncName(TF_OperationDescription* desc, const char* attr_name, const char* value,
+                        size_t length) {
   SetAttr(desc, attr_name, [&] { return FunctionNameAttr(value, length); });
 }
 
@@ -204,6 +226,7 @@ void TF_SetAttrPlaceholder(TF_OperationDescription* desc, const char* attr_name,
   SetAttr(desc, attr_name, [&] { return AttrValue::OfPlaceholder(std::string(TextOf(placeholder))); });
 }
 
-void TF_SetAttrValueProto(TF_OperationDescription* desc, const char* attr_name, const void* proto, size_t proto_len, TF_Status* status) {
+void TF_SetAttrValueProto(TF_OperationDescription* desc, const char* attr_name, const void* proto,
+                          size_t proto_len, TF_Status* status) {
   SetAttr(desc, attr_name, status, [&] { return ProtoAttr(proto, proto_len); });
 }

@@ -8,7 +8,8 @@ using namespace millrace::capi;
 
 TF_Library* TF_LoadLibrary(const char* library_filename, TF_Status* status) {
   return Guard(status, [&]() -> TF_Library* {
-    Fail(Code::kUnimplemented, "cannot load {}: Millrace does not run TensorFlow's binary plugins", TextOf(library_filename));
+    Fail(Code::kUnimplemented, "cannot load {}: Millrace does not run TensorFlow's binary plugins",
+         TextOf(library_filename));
   });
 }
 
@@ -16,7 +17,9 @@ TF_Library* TF_LoadPluggableDeviceLibrary(const char* library_filename, TF_Statu
   return TF_LoadLibrary(library_filename, status);
 }
 
-void TF_RegisterFilesystemPlugin(const char* plugin_filename, TF_Status* status) { TF_LoadLibrary(plugin_filename, status); }
+void TF_RegisterFilesystemPlugin(const char* plugin_filename, TF_Status* status) {
+  TF_LoadLibrary(plugin_filename, status);
+}
 
 TF_Buffer TF_GetOpList(TF_Library* /*lib_handle*/) { return {}; }
 void TF_DeleteLibraryHandle(TF_Library* /*lib_handle*/) {}

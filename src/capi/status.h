@@ -40,7 +40,8 @@ Result Guard(TF_Status* status, const Body& body, Result on_error) noexcept {
 template <typename Body>
 auto Guard(TF_Status* status, const Body& body) noexcept {
   if constexpr (std::is_void_v<decltype(body())>) {
-    Guard(status, [&] { return body(), true; }, false);
+    Guard(
+        status, [&] { return body(), true; }, false);
   } else {
     return Guard(status, body, decltype(body()){});
   }
@@ -56,7 +57,8 @@ T& Deref(T* pointer, const char* what) {
 
 template <typename T>
 std::span<T> ArrayOf(T* values, int count) {
-  Require(count == 0 || (count > 0 && values != nullptr), "an array of {} elements is null or of negative length", count);
+  Require(count == 0 || (count > 0 && values != nullptr),
+          "an array of {} elements is null or of negative length", count);
   return {values, static_cast<size_t>(count)};
 }
 

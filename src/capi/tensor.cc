@@ -2,7 +2,9 @@
 
 #include "capi/tensor.h"
 
+#include <cstdlib>
 #include <cstring>
+#include <memory>
 
 #include "proto/tensor_proto.h"
 #include "tensorflow/c/c_api.h"
@@ -34,6 +36,17 @@ Buffer AdoptOrRelease(void* data, size_t length, Buffer::Cleanup deallocator, vo
   }
 }
 
+// Counts as the client's memory, so that no variable keeps it: clients refill their input tensors.
+Buffer AllocateForClient(size_t length) {
+  size_t room = length + kBufferAlignment;
+  void* block = room > length ? std::malloc(room) : nullptr;
+  if (block == nullptr) throw std::bad_alloc();
+  void* data = block;
+  std::align(kBufferAlignment, length, data, room);
+  return AdoptOrRelease(
+      data, length, [](void* /*data*/, size_t /*length*/, void* start) { std::free(start); }, block);
+}
+
 }  // namespace
 
 Tensor CopyTensor(const TF_Tensor* tensor) {
@@ -44,7 +57,8 @@ Tensor CopyTensor(const TF_Tensor* tensor) {
 
 Tensor ShareTensor(const TF_Tensor* tensor) {
   const Tensor& value = Deref(tensor, "tensor").tensor;
-  const bool is_unfit = value.dtype() == DType::kString || (value.dtype() == DType::kBool && HasStrayBools(value));
+  const bool is_unfit =
+      value.dtype() == DType::kString || (value.dtype() == DType::kBool && HasStrayBools(value));
   return is_unfit ? CopyTensor(tensor) : value;
 }
 
@@ -70,12 +84,13 @@ TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, vo
     RequireNoObjects(ToDType(dtype));
     const std::string_view bytes = BytesOf(data, len);
     // Strings stay where they are, since the deallocator frees their text.
-    if (data == nullptr || (dtype != TF_STRING && !IsAligned(data))) {
-      Buffer copy = Buffer::Allocate(len);
+    const bool is_lent = data != nullptr && (dtype == TF_STRING || IsAligned(data));
+    if (!is_lent) {
+      Buffer copy = AllocateForClient(len);
       bytes.copy(reinterpret_cast<char*>(copy.data()), len);
       buffer = std::move(copy);
     }
-    return new TF_Tensor{Tensor(ToDType(dtype), DimsOf(dims, num_dims), std::move(buffer))};
+    return new TF_Tensor{Tensor(ToDType(dtype), DimsOf(dims, num_dims), std::move(buffer)), is_lent};
   });
 }
 
@@ -83,14 +98,16 @@ TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int num_dim
   return Guard(nullptr, [&] {
     if (IsObject(ToDType(dtype))) return new TF_Tensor{Tensor(ToDType(dtype), DimsOf(dims, num_dims))};
     // The buffer frees no strings: clients copy elements in as bytes and go on owning their text.
-    Buffer buffer = Buffer::Allocate(len);
+    Buffer buffer = AllocateForClient(len);
     if (dtype == TF_STRING) std::memset(buffer.data(), 0, len);
     return new TF_Tensor{Tensor(ToDType(dtype), DimsOf(dims, num_dims), std::move(buffer))};
   });
 }
 
 void TF_DeleteTensor(TF_Tensor* tensor) { delete tensor; }
-TF_Tensor* TF_TensorMaybeMove(TF_Tensor* tensor) { return tensor->tensor.is_unique() ? tensor : nullptr; }
+TF_Tensor* TF_TensorMaybeMove(TF_Tensor* tensor) {
+  return !tensor->is_lent && tensor->tensor.buffer().is_unique() ? tensor : nullptr;
+}
 
 TF_DataType TF_TensorType(const TF_Tensor* tensor) { return ToDataType(tensor->tensor.dtype()); }
 int TF_NumDims(const TF_Tensor* tensor) { return tensor->tensor.rank(); }
@@ -105,7 +122,8 @@ int64_t TF_Dim(const TF_Tensor* tensor, int dim_index) {
 }
 
 void TF_SetShape(TF_Tensor* tensor, const int64_t* dims, int num_dims) {
-  Guard(nullptr, [&] { tensor->tensor = tensor->tensor.Bitcast(tensor->tensor.dtype(), DimsOf(dims, num_dims)); });
+  Guard(nullptr,
+        [&] { tensor->tensor = tensor->tensor.Bitcast(tensor->tensor.dtype(), DimsOf(dims, num_dims)); });
 }
 
 void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType type, TF_Tensor* to, const int64_t* new_dims,
@@ -117,17 +135,19 @@ void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType type, TF_Tensor* to
     Tensor cast = source.Bitcast(ToDType(type), DimsOf(new_dims, num_new_dims));
     Require(cast.byte_size() == source.byte_size(), "cannot bitcast {} bytes to a {} tensor of shape {}",
             source.byte_size(), cast.dtype(), cast.dims());
-    Deref(to, "destination tensor").tensor = std::move(cast);
+    Deref(to, "destination tensor") = {std::move(cast), from->is_lent};
   });
 }
 
 void TF_TensorFromProto(const TF_Buffer* from, TF_Tensor* to, TF_Status* status) {
-  Guard(status, [&] { Deref(to, "tensor").tensor = ParseTensor(BytesOf(from)); });
+  Guard(status, [&] { Deref(to, "tensor") = {ParseTensor(BytesOf(from))}; });
 }
 
 void TF_StringInit(TF_TString* string) { TF_TString_Init(string); }
 void TF_StringCopy(TF_TString* dst, const char* src, size_t size) { TF_TString_Copy(dst, src, size); }
-void TF_StringAssignView(TF_TString* dst, const char* src, size_t size) { TF_TString_AssignView(dst, src, size); }
+void TF_StringAssignView(TF_TString* dst, const char* src, size_t size) {
+  TF_TString_AssignView(dst, src, size);
+}
 const char* TF_StringGetDataPointer(const TF_TString* string) { return TF_TString_GetDataPointer(string); }
 TF_TString_Type TF_StringGetType(const TF_TString* string) { return TF_TString_GetType(string); }
 size_t TF_StringGetSize(const TF_TString* string) { return TF_TString_GetSize(string); }

@@ -8,6 +8,8 @@
 // CopyTensor.
 struct TF_Tensor {
   millrace::Tensor tensor;
+  // Whether the memory goes back through a client's deallocator.
+  bool is_lent = false;
 };
 
 namespace millrace::capi {

@@ -11,7 +11,6 @@ namespace {
 // Up to this version, a Placeholder's empty shape meant an unknown one.
 constexpr int kLastVersionWithoutScalarPlaceholders = 21;
 
-
 void CheckVersions(const VersionDef& versions) {
   const auto& bad = versions.bad_consumers;
   Require(versions.producer >= 0, "the GraphDef has the negative version {}", versions.producer);

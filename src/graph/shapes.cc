@@ -24,7 +24,8 @@ std::vector<InferredValue> UnknownOutputs(const Node& node) {
 // The attr's shapes, where it has one for each output.
 const std::vector<PartialShape>* DeclaredShapes(const Node& node, std::string_view attr) {
   const AttrValue* value = node.attrs().Find(attr);
-  const bool fits = value != nullptr && value->kind() == Kind::kShapes && value->list_size() == node.num_outputs();
+  const bool fits =
+      value != nullptr && value->kind() == Kind::kShapes && value->list_size() == node.num_outputs();
   return fits ? &value->Shapes() : nullptr;
 }
 
@@ -57,11 +58,13 @@ void InferMerge(std::span<const InferredValue> inputs, std::span<InferredValue> 
 }
 
 void RequireScalar(const InferredValue& predicate) {
-  Require(AreCompatible(predicate.shape, Dims()), "the predicate must be a scalar, got shape {}", predicate.shape);
+  Require(AreCompatible(predicate.shape, Dims()), "the predicate must be a scalar, got shape {}",
+          predicate.shape);
 }
 
 // The ops that the runtime carries out itself. Returns false for any other.
-bool InferControlFlow(const Node& node, std::span<const InferredValue> inputs, std::span<InferredValue> outputs) {
+bool InferControlFlow(const Node& node, std::span<const InferredValue> inputs,
+                      std::span<InferredValue> outputs) {
   if (node.IsMerge()) {
     InferMerge(inputs, outputs);
   } else if (node.IsSwitch() || node.op() == "_SwitchN") {
@@ -72,7 +75,8 @@ bool InferControlFlow(const Node& node, std::span<const InferredValue> inputs, s
     outputs[0].shape = Dims();
   } else if (node.IsEnter() && node.attrs().Get("is_constant").Bool()) {
     outputs[0] = inputs[0];
-  } else if (node.IsEnter() || node.IsExit() || node.IsNextIteration() || IsOneOf(node, {"While", "StatelessWhile"})) {
+  } else if (node.IsEnter() || node.IsExit() || node.IsNextIteration() ||
+             IsOneOf(node, {"While", "StatelessWhile"})) {
     std::transform(inputs.begin(), inputs.end(), outputs.begin(), WithoutConstant);
   } else if (!IsOneOf(node, {"If", "StatelessIf", "Case", "StatelessCase"})) {
     return false;
@@ -89,7 +93,9 @@ bool HasPlaceholderAttr(const Node& node) {
 }
 
 // A call whose writer recorded its shapes needs neither its inputs nor its body.
-bool IsAnnotatedCall(const Node& node) { return DeclaredShapes(node, "_output_shapes") != nullptr && CalledFunction(node); }
+bool IsAnnotatedCall(const Node& node) {
+  return DeclaredShapes(node, "_output_shapes") != nullptr && CalledFunction(node);
+}
 
 }  // namespace
 
@@ -142,7 +148,8 @@ void GraphShapes::Check(const Node& node) {
     Store(node, Infer(node));
   } catch (const Error& error) {
     std::string shapes;
-    for (const InferredValue& input : InputsOf(node)) shapes += (shapes.empty() ? "" : ", ") + ToString(input.shape);
+    for (const InferredValue& input : InputsOf(node))
+      shapes += (shapes.empty() ? "" : ", ") + ToString(input.shape);
     throw error.Within(fmt::format("node '{}' ({}) with input shapes ({})", node.name(), node.op(), shapes));
   }
 }
@@ -165,7 +172,8 @@ std::vector<InferredValue> GraphShapes::Infer(const Node& node) {
   const std::vector<InferredValue> inputs = InputsOf(node);
   if (node.op() == "_Arg") {
     const int64_t index = node.attrs().Get("index").Int();
-    if (index < std::ssize(arguments_) && arguments_[index].dtype == outputs[0].dtype) outputs[0] = arguments_[index];
+    if (index < std::ssize(arguments_) && arguments_[index].dtype == outputs[0].dtype)
+      outputs[0] = arguments_[index];
   } else if (CalledFunction(node)) {
     InferCall(node, inputs, outputs);
   } else if (!InferControlFlow(node, inputs, outputs)) {
@@ -174,7 +182,8 @@ std::vector<InferredValue> GraphShapes::Infer(const Node& node) {
   return outputs;
 }
 
-void GraphShapes::InferCall(const Node& node, std::span<const InferredValue> inputs, std::vector<InferredValue>& outputs) {
+void GraphShapes::InferCall(const Node& node, std::span<const InferredValue> inputs,
+                            std::vector<InferredValue>& outputs) {
   if (call_depth_ == 0) own_budget_ = kMostCalledNodes;
   if (call_depth_ >= kMostCallDepth || *budget_ <= 0) return;
   std::shared_ptr<const FunctionBody> body;

@@ -40,7 +40,8 @@ class GraphShapes {
   void InferUpTo(const Node& node);
   std::vector<InferredValue> InputsOf(const Node& node) const;
   std::vector<InferredValue> Infer(const Node& node);
-  void InferCall(const Node& node, std::span<const InferredValue> inputs, std::vector<InferredValue>& outputs);
+  void InferCall(const Node& node, std::span<const InferredValue> inputs,
+                 std::vector<InferredValue>& outputs);
   void Store(const Node& node, std::vector<InferredValue> outputs);
 
   const Graph& graph_;

@@ -49,7 +49,8 @@ class FunctionWriter {
  private:
   std::string FreeName(const std::string& stem) {
     std::string name = stem;
-    for (int& suffix = next_suffix_[stem]; !used_names_.insert(name).second;) name = fmt::format("{}_{}", stem, suffix++);
+    for (int& suffix = next_suffix_[stem]; !used_names_.insert(name).second;)
+      name = fmt::format("{}_{}", stem, suffix++);
     return name;
   }
 
@@ -62,15 +63,18 @@ class FunctionWriter {
     const Output output = outline_.outputs[position];
     CheckArgument(output);
     const bool is_named = !outline_.output_names.empty();
-    std::string name = is_named ? outline_.output_names[position] : FreeName(ArgumentName(output.node->name()));
-    Require(!is_named || used_names_.insert(name).second, "Cannot have duplicate output names: '{}' appears twice", name);
+    std::string name =
+        is_named ? outline_.output_names[position] : FreeName(ArgumentName(output.node->name()));
+    Require(!is_named || used_names_.insert(name).second,
+            "Cannot have duplicate output names: '{}' appears twice", name);
     function_.signature.outputs.push_back({.name = std::move(name), .type = output.dtype()});
   }
 
   void DeclareInput(Output input) {
     CheckArgument(input);
     const std::string name = FreeName(ArgumentName(input.node->name()));
-    Require(tensor_names_.emplace(input, name).second, "TF_Output {} appears more than once in the input list", input);
+    Require(tensor_names_.emplace(input, name).second,
+            "TF_Output {} appears more than once in the input list", input);
     input_node_names_.emplace(input.node, name);
     AttrMap attrs = ArgumentAttrs(*input.node);
     if (!attrs.empty()) function_.arg_attrs[function_.signature.inputs.size()] = std::move(attrs);
@@ -84,27 +88,32 @@ class FunctionWriter {
     int index = 0;
     for (const ArgDef& arg : node->op_def().outputs) {
       const int length = ArgLength(arg, node->attrs());
-      for (int i = 0; i < length; ++i) tensor_names_.emplace(node->output(index++), fmt::format("{}:{}:{}", name, arg.name, i));
+      for (int i = 0; i < length; ++i)
+        tensor_names_.emplace(node->output(index++), fmt::format("{}:{}:{}", name, arg.name, i));
     }
   }
 
   const std::string& NameOf(Output output) const {
     const auto found = tensor_names_.find(output);
-    Require(found != tensor_names_.end(), "'{}' is neither an input of the function nor computed in its body", output);
+    Require(found != tensor_names_.end(), "'{}' is neither an input of the function nor computed in its body",
+            output);
     return found->second;
   }
 
   const std::string& ControlName(const Node* node) const {
     if (const auto found = node_names_.find(node); found != node_names_.end()) return found->second;
     const auto found = input_node_names_.find(node);
-    Require(found != input_node_names_.end(), "the control edge from '{}' comes from outside the function", node->name());
+    Require(found != input_node_names_.end(), "the control edge from '{}' comes from outside the function",
+            node->name());
     return found->second;
   }
 
   // Each placeholder in the node's attrs is an attr of the function.
   void DeclarePlaceholders(const Node& node) {
     for (const auto& [name, value] : node.attrs()) {
-      if (value.kind() != AttrValue::Kind::kPlaceholder || function_.signature.FindAttr(value.Placeholder()) != nullptr) continue;
+      if (value.kind() != AttrValue::Kind::kPlaceholder ||
+          function_.signature.FindAttr(value.Placeholder()) != nullptr)
+        continue;
       const AttrDef* attr = node.op_def().FindAttr(name);
       Require(attr != nullptr, "{} has no attr '{}' to give its placeholder a type", node.op(), name);
       function_.signature.attrs.push_back({.name = value.Placeholder(), .type = attr->type});
@@ -112,7 +121,8 @@ class FunctionWriter {
   }
 
   void AddNode(const Node& node) {
-    NodeDef definition{node_names_[&node], node.op(), {}, node.device(), node.attrs(), node.spec().other_fields};
+    NodeDef definition{node_names_[&node], node.op(),    {},
+                       node.device(),      node.attrs(), node.spec().other_fields};
     for (const Output input : node.inputs()) definition.inputs.push_back(NameOf(input));
     for (const Node* source : node.control_inputs()) definition.inputs.push_back('^' + ControlName(source));
     function_.nodes.push_back(std::move(definition));
@@ -123,9 +133,12 @@ class FunctionWriter {
   void AddControlOutput(size_t position) {
     const Node* node = outline_.control_outputs[position];
     graph_.CheckNode(node);
-    Require(node_names_.contains(node), "the control output '{}' is not in the function's body", node->name());
-    const std::string& name = outline_.control_output_names.empty() ? node->name() : outline_.control_output_names[position];
-    Require(function_.control_ret.emplace(name, node_names_[node]).second, "two control outputs are named '{}'", name);
+    Require(node_names_.contains(node), "the control output '{}' is not in the function's body",
+            node->name());
+    const std::string& name =
+        outline_.control_output_names.empty() ? node->name() : outline_.control_output_names[position];
+    Require(function_.control_ret.emplace(name, node_names_[node]).second,
+            "two control outputs are named '{}'", name);
     function_.signature.control_outputs.push_back(name);
   }
 

@@ -8,7 +8,8 @@ extern "C" {
 #endif
 
 // Whether an imported node may be colocated only with nodes of the same GraphDef. The default is yes.
-TF_CAPI_EXPORT void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions* opts, unsigned char enable);
+TF_CAPI_EXPORT void TF_ImportGraphDefOptionsSetValidateColocationConstraints(TF_ImportGraphDefOptions* opts,
+                                                                             unsigned char enable);
 
 // TF_UNIMPLEMENTED, as TF_LoadLibrary is.
 TF_CAPI_EXPORT TF_Library* TF_LoadPluggableDeviceLibrary(const char* library_filename, TF_Status* status);
@@ -23,10 +24,13 @@ TF_CAPI_EXPORT void TF_DeleteCheckpointReader(TF_CheckpointReader* reader);
 TF_CAPI_EXPORT int TF_CheckpointReaderSize(TF_CheckpointReader* reader);
 TF_CAPI_EXPORT const char* TF_CheckpointReaderGetVariable(TF_CheckpointReader* reader, int index);
 TF_CAPI_EXPORT int TF_CheckpointReaderHasTensor(TF_CheckpointReader* reader, const char* name);
-TF_CAPI_EXPORT TF_DataType TF_CheckpointReaderGetVariableDataType(TF_CheckpointReader* reader, const char* name);
+TF_CAPI_EXPORT TF_DataType TF_CheckpointReaderGetVariableDataType(TF_CheckpointReader* reader,
+                                                                  const char* name);
 TF_CAPI_EXPORT int TF_CheckpointReaderGetVariableNumDims(TF_CheckpointReader* reader, const char* name);
-TF_CAPI_EXPORT void TF_CheckpointReaderGetVariableShape(TF_CheckpointReader* reader, const char* name, int64_t* dims, int num_dims, TF_Status* status);
-TF_CAPI_EXPORT TF_Tensor* TF_CheckpointReaderGetTensor(TF_CheckpointReader* reader, const char* name, TF_Status* status);
+TF_CAPI_EXPORT void TF_CheckpointReaderGetVariableShape(TF_CheckpointReader* reader, const char* name,
+                                                        int64_t* dims, int num_dims, TF_Status* status);
+TF_CAPI_EXPORT TF_Tensor* TF_CheckpointReaderGetTensor(TF_CheckpointReader* reader, const char* name,
+                                                       TF_Status* status);
 
 #ifdef __cplusplus
 }

@@ -25,7 +25,9 @@ typedef struct TF_AllocatorAttributes {
 // Wraps `len` bytes of yours, and calls `deallocator` once when it no longer needs them. Numbers that are
 // not aligned to TF_TensorDefaultAlignment are copied and released at once. Returns null, after releasing
 // the bytes, if they are too few or the dtype or shape is invalid.
-TF_CAPI_EXPORT TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data, size_t len, void (*deallocator)(void* data, size_t len, void* arg), void* deallocator_arg);
+TF_CAPI_EXPORT TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, void* data,
+                                       size_t len, void (*deallocator)(void* data, size_t len, void* arg),
+                                       void* deallocator_arg);
 // Makes room for `len` bytes, which you fill through TF_TensorData. Returns null where TF_NewTensor would.
 TF_CAPI_EXPORT TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int num_dims, size_t len);
 TF_CAPI_EXPORT void TF_DeleteTensor(TF_Tensor* tensor);
@@ -45,7 +47,8 @@ TF_CAPI_EXPORT bool TF_TensorIsAligned(const TF_Tensor* tensor);
 // Does nothing if the tensor's memory is too small for the new shape.
 TF_CAPI_EXPORT void TF_SetShape(TF_Tensor* tensor, const int64_t* dims, int num_dims);
 // Makes `to` share the bytes of `from`, under a dtype and shape of the same total size.
-TF_CAPI_EXPORT void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType type, TF_Tensor* to, const int64_t* new_dims, int num_new_dims, TF_Status* status);
+TF_CAPI_EXPORT void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType type, TF_Tensor* to,
+                                         const int64_t* new_dims, int num_new_dims, TF_Status* status);
 
 #ifdef __cplusplus
 }

@@ -124,7 +124,8 @@ static inline char* TF_TString_ResizeUninitialized(TF_TString* str, size_t new_s
     *str = small;
     return str->u.smll.str;
   }
-  if (new_size > TF_TString_GetCapacity(str) && TF_TString_MoveToBlock(str, new_size, kept) == NULL) return NULL;
+  if (new_size > TF_TString_GetCapacity(str) && TF_TString_MoveToBlock(str, new_size, kept) == NULL)
+    return NULL;
   str->u.large.size = new_size << 2 | TF_TSTR_LARGE;
   str->u.large.ptr[new_size] = '\0';
   return str->u.large.ptr;
