@@ -1,0 +1,42 @@
+#include "runtime/engine.h"
+
+#include "runtime/executor.h"
+
+namespace millrace::runtime {
+
+const Program& Engine::ProgramOf(const FunctionAttr& function, const std::string& model_folder) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Entry>& entries = functions_[function.name];
+  for (const Entry& entry : entries) {
+    if (entry.attrs == function.attrs && entry.model_folder == model_folder) return *entry.program;
+  }
+  std::unique_ptr<const Program> program = BuildProgram(Flatten(function, library_, model_folder), *this);
+  entries.push_back({function.attrs, model_folder, std::move(program)});
+  return *entries.back().program;
+}
+
+const Program& Engine::ProgramOf(const Step& step, size_t callee) {
+  const Callee& own = step.callees[callee];
+  if (const Program* ready = own.program.load(std::memory_order_acquire)) return *ready;
+  const Program& program = ProgramOf(*own.function, *step.model_folder);
+  const bool is_loop = step.role == ops::Role::kWhile;
+  const size_t arguments = step.inputs.size() - (is_loop ? 0 : 1);
+  const size_t results = is_loop && callee == 0 ? 1 : step.num_outputs;
+  Require(program.num_arguments == arguments && program.results.size() == results,
+          "the function {} must take {} arguments and give {} results, not {} and {}", own.function->name,
+          arguments, results, program.num_arguments, program.results.size());
+  own.program.store(&program, std::memory_order_release);
+  return program;
+}
+
+std::vector<Tensor> Run::Call(const FunctionAttr& function, std::span<const Tensor> arguments,
+                              const std::string& model_folder) {
+  const Program& program = engine.ProgramOf(function, model_folder);
+  Require(program.num_arguments == arguments.size(), "the function {} takes {} arguments, got {}",
+          function.name, program.num_arguments, arguments.size());
+  std::vector<Tensor> results(program.results.size());
+  Execute(program, *this, arguments, results);
+  return results;
+}
+
+}  // namespace millrace::runtime

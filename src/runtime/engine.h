@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "runtime/program.h"
+
+namespace millrace::runtime {
+
+// What the programs of one session or eager context share. Safe from many threads.
+class Engine {
+ public:
+  Engine(FunctionLibrary& library, ops::ResourceStore& resources, Workers workers)
+      : library_(library), resources_(resources), workers_(workers) {}
+
+  ops::ResourceStore& resources() const { return resources_; }
+  const Workers& workers() const { return workers_; }
+
+  // Built once; it lives as long as the engine.
+  const Program& ProgramOf(const FunctionAttr& function, const std::string& model_folder);
+  // Checks that the callee takes the step's operands and, unless it is a condition, gives the step's outputs.
+  const Program& ProgramOf(const Step& step, size_t callee);
+
+ private:
+  struct Entry {
+    AttrMap attrs;
+    std::string model_folder;
+    std::unique_ptr<const Program> program;
+  };
+
+  FunctionLibrary& library_;
+  ops::ResourceStore& resources_;
+  Workers workers_;
+  std::mutex mutex_;
+  StringMap<std::vector<Entry>> functions_;
+};
+
+// One call from a client, with everything that it calls in turn.
+class Run final : public ops::RunScope {
+ public:
+  Run(Engine& engine, Cancellation cancellation, std::span<const Tensor> feeds)
+      : RunScope(engine.resources(), engine.workers(), cancellation, feeds), engine(engine) {}
+
+  std::vector<Tensor> Call(const FunctionAttr& function, std::span<const Tensor> arguments,
+                           const std::string& model_folder) override;
+
+  Engine& engine;
+  // How many programs are executing.
+  int depth = 0;
+};
+
+}  // namespace millrace::runtime

@@ -1,0 +1,194 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+
+#include "base/float_mode.h"
+#include "runtime/trace_segment.h"
+
+namespace millrace::runtime {
+namespace {
+
+using ops::Role;
+
+// Each level takes about a kilobyte of the caller's stack.
+constexpr int kMostRunDepth = 256;
+
+// A scalar is true unless it is zero or empty text; any other tensor is true unless it has no elements.
+bool Truth(const Tensor& tensor) {
+  Require(bool{tensor}, "a condition has no value");
+  if (tensor.rank() > 0) return tensor.size() > 0;
+  return tensor.dtype() == DType::kString ? tensor.item<TString>().size() > 0 : tensor.DoubleAt(0) != 0;
+}
+
+// One execution of a program, or several in a row.
+class Activation {
+ public:
+  Activation(const Program& program, Run& run)
+      : program_(program), run_(run), frame_(program.frames.Take(program.last_use.size())) {}
+  Activation(const Activation&) = delete;
+  Activation& operator=(const Activation&) = delete;
+  // The frame of a failed execution still holds tensors, and is dropped with them.
+  ~Activation() {
+    if (is_clean_) program_.frames.Return(std::move(frame_));
+  }
+
+  void SetArgument(int index, Tensor tensor, bool is_weight = false) {
+    is_clean_ = false;
+    if (program_.last_use[index] >= 0) frame_->Set(index, std::move(tensor), is_weight);
+  }
+
+  void RunInto(std::span<Tensor> results) {
+    is_clean_ = false;
+    if (++run_.depth > kMostRunDepth) {
+      Fail(Code::kResourceExhausted, "functions call each other more than {} deep", kMostRunDepth);
+    }
+    for (int index = 0; index < std::ssize(program_.steps);) index = Advance(index);
+    --run_.depth;
+    for (size_t i = 0; i < results.size(); ++i) results[i] = program_.Get(*frame_, program_.results[i]);
+    for (const int result : program_.results) {
+      if (IsSlot(result)) frame_->Release(result);
+    }
+    is_clean_ = true;
+  }
+
+ private:
+  // Runs a segment or one step on the host, and returns the next step.
+  int Advance(int index) {
+    if (!program_.steps[index].is_host_only()) {
+      SegmentCache& cache = program_.segments[index].get();
+      while (!cache.starts_on_host()) {
+        std::shared_ptr<const Segment> segment = cache.Find(*frame_);
+        if (!segment) segment = TraceSegment(program_, index, *frame_, run_.engine);
+        if (segment && segment->Run(*frame_, run_.cancellation)) return segment->end;
+      }
+    }
+    RunOnHost(index);
+    return index + 1;
+  }
+
+  void RunOnHost(int index) {
+    const Step& step = program_.steps[index];
+    run_.cancellation.ThrowIfStopped();
+    if (std::all_of(step.conditions.begin(), step.conditions.end(), [&](int c) { return bool{Get(c)}; })) {
+      const std::span<Tensor> outputs =
+          std::span(frame_->tensors).subspan(step.first_output, step.num_outputs);
+      if (step.role == Role::kWhile) {
+        RunLoop(index, outputs);
+      } else if (step.role != Role::kCompute) {
+        RunBranch(index, outputs);
+      } else if (step.kernel == nullptr) {
+        outputs[0] = ops::ObjectOf<ops::Variable>(Get(step.inputs[0]))->Read();
+      } else {
+        RunKernel(index, outputs);
+      }
+      if (step.token >= 0) frame_->Set(step.token, Tensor::Scalar(true));
+    }
+    for (const int slot : step.releases) frame_->Release(slot);
+  }
+
+  const Tensor& Get(int operand) const { return program_.Get(*frame_, operand); }
+
+  bool IsWeight(int operand) const {
+    return IsSlot(operand) ? frame_->is_weight[operand] != 0 : LooksLikeWeight(Get(operand));
+  }
+
+  // The step's input, if nothing else will read it.
+  Tensor* Expiring(int index, size_t position) const {
+    const Operands& inputs = program_.steps[index].inputs;
+    const int operand = inputs[position];
+    // Only lists and the like are changed in place, which spares other inputs the search for a second use.
+    const bool expires = IsSlot(operand) && program_.last_use[operand] == index &&
+                         IsObject(Get(operand).dtype()) &&
+                         std::count(inputs.begin(), inputs.end(), operand) == 1;
+    return expires ? &frame_->tensors[operand] : nullptr;
+  }
+
+  Tensor Take(int index, size_t position) const {
+    if (Tensor* expiring = Expiring(index, position)) return std::exchange(*expiring, Tensor());
+    return Get(program_.steps[index].inputs[position]);
+  }
+
+  void RunKernel(int index, std::span<Tensor> outputs) {
+    const Step& step = program_.steps[index];
+    SmallVector<ops::HostContext::Argument, 8> inputs;
+    for (size_t i = 0; i < step.inputs.size(); ++i)
+      inputs.push_back({&Get(step.inputs[i]), Expiring(index, i)});
+    CallHostKernel(step, run_, inputs, outputs);
+  }
+
+  void RunBranch(int index, std::span<Tensor> outputs) {
+    const Step& step = program_.steps[index];
+    Activation branch(run_.engine.ProgramOf(step, ChosenBranch(step, Get(step.inputs[0]))), run_);
+    for (int i = 1; i < std::ssize(step.inputs); ++i) {
+      branch.SetArgument(i - 1, Take(index, i), IsWeight(step.inputs[i]));
+    }
+    branch.RunInto(outputs);
+    RequireValues(step, outputs);
+  }
+
+  void RunLoop(int index, std::span<Tensor> state) {
+    const Step& step = program_.steps[index];
+    const Program& body_program = run_.engine.ProgramOf(step, 1);
+    Activation condition(run_.engine.ProgramOf(step, 0), run_);
+    Activation body(body_program, run_);
+    const int count = step.num_outputs;
+    std::vector<bool> is_weight(count);
+    for (int i = 0; i < count; ++i) {
+      is_weight[i] = body_program.results[i] == i && IsWeight(step.inputs[i]);
+      state[i] = Take(index, i);
+    }
+    for (Tensor verdict;;) {
+      run_.cancellation.ThrowIfStopped();
+      for (int i = 0; i < count; ++i) {
+        if (condition.program_.last_use[i] >= 0) condition.SetArgument(i, state[i], is_weight[i]);
+      }
+      condition.RunInto({&verdict, 1});
+      if (!Truth(verdict)) return;
+      for (int i = 0; i < count; ++i) body.SetArgument(i, std::exchange(state[i], Tensor()), is_weight[i]);
+      body.RunInto(state);
+      RequireValues(step, state);
+    }
+  }
+
+  static void RequireValues(const Step& step, std::span<const Tensor> outputs) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      Require(bool{outputs[i]}, "output {} of '{}' is on an untaken branch", i, step.origin->node);
+    }
+  }
+
+  const Program& program_;
+  Run& run_;
+  std::unique_ptr<Frame> frame_;
+  bool is_clean_ = true;
+};
+
+}  // namespace
+
+void Execute(const Program& program, Run& run, std::span<const Tensor> arguments, std::span<Tensor> results) {
+  Activation activation(program, run);
+  for (int i = 0; i < program.num_arguments; ++i) activation.SetArgument(i, arguments[i]);
+  activation.RunInto(results);
+}
+
+void CallHostKernel(const Step& step, Run& run, std::span<const ops::HostContext::Argument> inputs,
+                    std::span<Tensor> outputs) {
+  try {
+    const ScopedFloatMode mode;
+    ops::HostContext context(step.view(), run, step.kernel_cache, *step.model_folder, inputs, outputs);
+    step.kernel->RunOnHost(context);
+    for (const Tensor& output : outputs) Invariant(bool{output}, "a kernel sets all its outputs");
+  } catch (const Error& error) {
+    // Clients compare the whole message that ends a dataset.
+    if (error.code() == Code::kOutOfRange && error.message() == "End of sequence") throw;
+    throw ir::AtOrigin(error, step.origin.get());
+  }
+}
+
+size_t ChosenBranch(const Step& step, const Tensor& selector) {
+  if (step.role == Role::kIf) return Truth(selector) ? 0 : 1;
+  Require(selector.rank() == 0, "the branch index of '{}' must be a scalar, got shape {}", step.origin->node,
+          selector.dims());
+  return std::min(static_cast<size_t>(selector.IntAt(0)), step.callees.size() - 1);
+}
+
+}  // namespace millrace::runtime

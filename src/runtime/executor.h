@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "runtime/engine.h"
+
+namespace millrace::runtime {
+
+// A result on an untaken branch comes back as no tensor.
+void Execute(const Program& program, Run& run, std::span<const Tensor> arguments, std::span<Tensor> results);
+
+// Errors name the step's node.
+void CallHostKernel(const Step& step, Run& run, std::span<const ops::HostContext::Argument> inputs,
+                    std::span<Tensor> outputs);
+
+// The callee of an If or a Case that `selector` picks.
+size_t ChosenBranch(const Step& step, const Tensor& selector);
+
+}  // namespace millrace::runtime

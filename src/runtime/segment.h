@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ir/executable.h"
+#include "ops/state/variable.h"
+#include "runtime/frame.h"
+
+namespace millrace::runtime {
+
+// Something that a segment took for granted about a slot while it was traced.
+struct Guard {
+  enum class Kind : uint8_t {
+    // Only whether it is dead.
+    kLiveness,
+    kType,
+    kValue,
+    // The very same elements in memory.
+    kWeight,
+    // The very same resource.
+    kObject,
+  };
+
+  static Guard Of(Kind kind, int slot, const Tensor& tensor);
+  bool Holds(const Frame& frame) const;
+  // Equal for any two frames in which the same guard of this kind and slot would hold.
+  uint64_t Hash(const Frame& frame) const;
+
+  Kind kind;
+  int slot;
+  ir::Type type;
+  Tensor value;
+  // Weak, so that a cache keeps no variable alive; it still keeps the address from being reused.
+  std::weak_ptr<Object> object;
+  const Object* address = nullptr;
+};
+
+// A run of steps, compiled for the frames in which its guards hold.
+struct Segment {
+  // The variables are kept alive by the slots and constants that the guards and the program pin down.
+  struct Capture {
+    const ops::Variable* variable;
+    uint64_t version;
+  };
+  struct VariableUse {
+    ops::Variable* variable;
+    // Where the plan takes its old value, and gives its new one; or -1.
+    int parameter = -1;
+    int result = -1;
+    ir::Type type;
+  };
+  struct Argument {
+    int slot;
+    int parameter;
+  };
+  // How a slot that later steps need gets its value.
+  struct Export {
+    enum class From : uint8_t { kResult, kSlot, kConstant, kDenseList };
+
+    From from;
+    int slot;
+    // The plan's result, or the slot that is passed on.
+    int source = -1;
+    // The constant, or the list without its items.
+    Tensor constant;
+  };
+
+  bool Matches(const Frame& frame) const;
+  // Whether a variable has changed so that, with the guards holding, the segment should be traced again.
+  bool IsStale() const;
+  // Returns false, having done nothing, if a variable changed its shape since Matches.
+  bool Run(Frame& frame, const Cancellation& cancellation) const;
+
+  // The first step after it.
+  int end = 0;
+  std::vector<Guard> guards;
+  // Variables whose values were taken as constants.
+  std::vector<Capture> captures;
+  // The other variables, in order of their addresses.
+  std::vector<VariableUse> variables;
+  bool writes_variables = false;
+  // Variables that it only reads, but that had been written too lately to be captured.
+  std::vector<const ops::Variable*> unsettled;
+
+  // Null if there is nothing to compute.
+  std::unique_ptr<ir::Executable> plan;
+  std::vector<Argument> arguments;
+  int num_parameters = 0;
+  int num_results = 0;
+  std::vector<Export> exports;
+  Operands releases;
+};
+
+}  // namespace millrace::runtime

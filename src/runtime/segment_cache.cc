@@ -1,0 +1,88 @@
+#include "runtime/segment_cache.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+
+namespace millrace::runtime {
+namespace {
+
+// Enough for every sequence length that a text or speech model sees.
+constexpr size_t kMostSegments = 512;
+constexpr size_t kMostBytes = size_t{64} << 20;
+// So many stay whatever their size, or a large model that alternates between batch sizes would keep
+// compiling.
+constexpr size_t kLeastSegments = 8;
+constexpr size_t kMostLayouts = 64;
+
+uint64_t HashUnder(const std::vector<Guard>& guards, const Frame& frame) {
+  uint64_t hash = 0;
+  for (const Guard& guard : guards) hash = HashMix(hash + 1, guard.Hash(frame));
+  return hash;
+}
+
+bool SameLayout(const std::vector<Guard>& a, const std::vector<Guard>& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](const Guard& x, const Guard& y) { return x.kind == y.kind && x.slot == y.slot; });
+}
+
+size_t BytesOf(const Segment& segment) {
+  size_t bytes = segment.plan ? segment.plan->footprint() : 0;
+  for (const Guard& guard : segment.guards) {
+    bytes += sizeof(Guard) + (guard.kind == Guard::Kind::kValue ? guard.value.byte_size() : 0);
+  }
+  return bytes + segment.exports.size() * sizeof(Segment::Export);
+}
+
+}  // namespace
+
+std::shared_ptr<const Segment> SegmentCache::Find(const Frame& frame) {
+  const std::lock_guard lock(mutex_);
+  const auto found = Search(frame);
+  if (found == entries_.end()) return nullptr;
+  if (found->segment->IsStale()) {
+    Erase(found);
+    return nullptr;
+  }
+  entries_.splice(entries_.begin(), entries_, found);
+  return found->segment;
+}
+
+SegmentCache::Position SegmentCache::Search(const Frame& frame) {
+  if (entries_.empty() || entries_.front().segment->Matches(frame)) return entries_.begin();
+  for (const std::vector<Guard>& layout : layouts_) {
+    for (auto [each, end] = by_hash_.equal_range(HashUnder(layout, frame)); each != end; ++each) {
+      if (each->second->segment->Matches(frame)) return each->second;
+    }
+  }
+  return entries_.end();
+}
+
+void SegmentCache::Insert(std::shared_ptr<const Segment> segment, const Frame& frame) {
+  const std::vector<Guard>& guards = segment->guards;
+  const Entry entry = {segment, HashUnder(guards, frame), BytesOf(*segment)};
+  const std::lock_guard lock(mutex_);
+  if (std::none_of(layouts_.begin(), layouts_.end(),
+                   [&](const auto& layout) { return SameLayout(layout, guards); })) {
+    if (layouts_.size() == kMostLayouts) layouts_.erase(layouts_.begin());
+    std::vector<Guard>& layout = layouts_.emplace_back();
+    for (const Guard& guard : guards) layout.push_back({.kind = guard.kind, .slot = guard.slot});
+  }
+  entries_.push_front(entry);
+  by_hash_.emplace(entry.hash, entries_.begin());
+  bytes_ += entry.bytes;
+  while (entries_.size() > kMostSegments ||
+         (entries_.size() > kLeastSegments && bytes_ > kMostBytes + entry.bytes)) {
+    Erase(std::prev(entries_.end()));
+  }
+}
+
+void SegmentCache::Erase(Position position) {
+  auto each = by_hash_.equal_range(position->hash).first;
+  while (each->second != position) ++each;
+  by_hash_.erase(each);
+  bytes_ -= position->bytes;
+  entries_.erase(position);
+}
+
+}  // namespace millrace::runtime

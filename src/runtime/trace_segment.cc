@@ -1,0 +1,257 @@
+#include "runtime/trace_segment.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "cpu/compile.h"
+#include "ops/state/tensor_list.h"
+#include "runtime/tracer.h"
+
+namespace millrace::runtime {
+namespace {
+
+using ir::Value;
+using ops::VariablePtr;
+using From = Segment::Export::From;
+using VariableSet = std::unordered_set<const ops::Variable*>;
+
+Tensor WithoutItems(const ops::DenseList& dense) {
+  auto list = std::make_shared<ops::TensorList>();
+  list->dtype = dense.dtype;
+  list->element_shape = dense.element_shape;
+  list->items.resize(dense.size);
+  return Tensor::Holding(DType::kVariant, std::move(list));
+}
+
+class SegmentTracer final : public Tracer {
+ public:
+  // `written` gathers the variables that the steps write, which must not be taken as constants.
+  SegmentTracer(const Program& program, const Frame& frame, Engine& engine, VariableSet& written)
+      : Tracer(engine, 0), environment_{program}, frame_(frame), written_(written) {}
+
+  void Trace(int index) { TraceStep(environment_, environment_.program.steps[index]); }
+
+  // Whether a variable was taken as a constant before the write to it came to light.
+  bool captured_a_written_variable() const {
+    return std::any_of(segment_->captures.begin(), segment_->captures.end(),
+                       [&](const Segment::Capture& capture) { return written_.contains(capture.variable); });
+  }
+
+  std::shared_ptr<const Segment> Finish(int first, int end) {
+    segment_->end = end;
+    for (const auto& [slot, kind] : guards_)
+      segment_->guards.push_back(Guard::Of(kind, slot, frame_.tensors[slot]));
+    for (int index = first; index < end; ++index) ExportStep(first, index);
+    ir::CompileOptions options = {.workers = engine().workers()};
+    for (const auto& [variable, state] : variables_) AddVariable(variable, state, options);
+    segment_->num_results = static_cast<int>(results_.size());
+    const ir::ComputationPtr computation = builder().Finish(results_);
+    const auto& instructions = computation->instructions();
+    if (!results_.empty() ||
+        std::any_of(instructions.begin(), instructions.end(), [](const auto& x) { return HasEffects(*x); })) {
+      segment_->plan = cpu::Compile(computation, options);
+    }
+    return segment_;
+  }
+
+  Tensor Known(Value value) override {
+    if (value.is_constant()) return builder().Evaluate(value);
+    ir::Builder scratch;
+    std::vector<int> slots;
+    const Tensor known = scratch.Evaluate(AsConstant(value, scratch, slots));
+    for (const int slot : slots) guards_[slot] = Guard::Kind::kValue;
+    return known.buffer().is_unique() ? known : known.Clone();
+  }
+
+  Value Read(const VariablePtr& variable) override {
+    if (IsObject(variable->dtype())) throw ops::NotLowerable();
+    VariableState& state = variables_[variable];
+    if (state.current) return state.current;
+    const std::lock_guard lock(variable->mutex());
+    const Tensor& value = variable->ReadLocked();
+    if (variable->is_settled() && !written_.contains(variable.get())) {
+      variable->NoteCapturedLocked();
+      segment_->captures.push_back({variable.get(), variable->version()});
+      return state.current = builder().Constant(value);
+    }
+    return state.current = state.parameter = NewParameter(value);
+  }
+
+  void Write(const VariablePtr& variable, Value value) override {
+    Require(value.dtype() == variable->dtype(), "cannot assign {} to the {} variable '{}'", value.dtype(),
+            variable->dtype(), variable->name());
+    written_.insert(variable.get());
+    VariableState& state = variables_[variable];
+    state.current = value;
+    state.is_written = true;
+  }
+
+  const ops::Expression& Resolve(const Traced& traced) override {
+    if (traced.slot < 0) return traced.expression;
+    ops::Expression& expression = imports_[traced.slot];
+    if (expression.index() == 0) expression = Import(traced.slot);
+    return expression;
+  }
+
+ private:
+  struct VariableState {
+    Value parameter;
+    Value current;
+    bool is_written = false;
+  };
+
+  bool IsDead(const Traced& traced) override {
+    if (traced.slot < 0) return Tracer::IsDead(traced);
+    guards_.try_emplace(traced.slot, Guard::Kind::kLiveness);
+    return !frame_.tensors[traced.slot];
+  }
+
+  Value NewParameter(const Tensor& example) {
+    ++segment_->num_parameters;
+    return builder().Parameter(ir::TypeOf(example));
+  }
+
+  ops::Expression Import(int slot) {
+    const Tensor& tensor = frame_.tensors[slot];
+    if (tensor.dtype() == DType::kVariant || (IsObject(tensor.dtype()) && tensor.size() != 1)) {
+      throw ops::NotLowerable();
+    }
+    if (IsObject(tensor.dtype()) || frame_.is_weight[slot] != 0) {
+      guards_[slot] = IsObject(tensor.dtype()) ? Guard::Kind::kObject : Guard::Kind::kWeight;
+      return ExpressionOf(tensor);
+    }
+    guards_[slot] = Guard::Kind::kType;
+    const Value parameter = NewParameter(tensor);
+    segment_->arguments.push_back({slot, static_cast<int>(parameter->attributes.number)});
+    slot_of_parameter_[parameter.get()] = slot;
+    return parameter;
+  }
+
+  // The value as it is in this frame. Earlier steps' work is left to a segment of its own: guarding on its
+  // result misses far less often than guarding on all that went into it.
+  Value AsConstant(Value value, ir::Builder& scratch, std::vector<int>& slots) {
+    if (value.is_constant()) return scratch.Constant(builder().Evaluate(value));
+    if (const auto found = slot_of_parameter_.find(value.get()); found != slot_of_parameter_.end()) {
+      slots.push_back(found->second);
+      return scratch.Constant(frame_.tensors[found->second]);
+    }
+    const bool is_own =
+        static_cast<size_t>(value->id) >= lowering_start() || value->opcode == ir::Opcode::kReshape;
+    if (!is_own || value->opcode == ir::Opcode::kParameter || !value->attributes.callees.empty())
+      throw NeedsValue();
+    ir::Values operands;
+    for (size_t i = 0; i < value->operands.size(); ++i)
+      operands.push_back(AsConstant(value.operand(i), scratch, slots));
+    return scratch.Copy(*value.get(), operands);
+  }
+
+  int AddResult(Value value) {
+    results_.push_back(value);
+    return static_cast<int>(results_.size()) - 1;
+  }
+
+  void ExportStep(int first, int index) {
+    const Program& program = environment_.program;
+    const Step& step = program.steps[index];
+    for (const int slot : step.releases) {
+      if (slot < program.steps[first].first_output) segment_->releases.push_back(slot);
+    }
+    const int last = step.first_output + step.num_outputs + (step.token >= 0 ? 1 : 0);
+    for (int slot = step.first_output; slot < last; ++slot) {
+      if (program.last_use[slot] >= segment_->end) segment_->exports.push_back(ExportOf(slot));
+    }
+  }
+
+  Segment::Export ExportOf(int slot) {
+    const Traced& traced = environment_.values.at(slot);
+    if (traced.slot >= 0) return {From::kSlot, slot, traced.slot};
+    if (const auto* value = std::get_if<Value>(&traced.expression)) {
+      if ((*value)->literal) return {From::kConstant, slot, -1, (*value)->literal};
+      const auto found = slot_of_parameter_.find(value->get());
+      if (found != slot_of_parameter_.end()) return {From::kSlot, slot, found->second};
+      return {From::kResult, slot, AddResult(*value)};
+    }
+    if (const auto* list = std::get_if<ops::DenseList>(&traced.expression)) {
+      if (list->items) return {From::kDenseList, slot, AddResult(list->items), WithoutItems(*list)};
+      return {From::kConstant, slot, -1, WithoutItems(*list)};
+    }
+    const auto* handle = std::get_if<Tensor>(&traced.expression);
+    return {From::kConstant, slot, -1, handle != nullptr ? *handle : Tensor()};
+  }
+
+  void AddVariable(const VariablePtr& variable, const VariableState& state, ir::CompileOptions& options) {
+    if (!state.parameter && !state.is_written) return;
+    Segment::VariableUse use = {variable.get()};
+    if (state.parameter) {
+      use.parameter = static_cast<int>(state.parameter->attributes.number);
+      use.type = state.parameter->type;
+    }
+    if (state.is_written) {
+      use.result = AddResult(state.current);
+      segment_->writes_variables = true;
+      if (state.parameter && use.type == state.current->type)
+        options.donations.push_back({use.parameter, use.result});
+    } else if (!written_.contains(variable.get())) {
+      segment_->unsettled.push_back(variable.get());
+    }
+    segment_->variables.push_back(std::move(use));
+  }
+
+  Environment environment_;
+  const Frame& frame_;
+  VariableSet& written_;
+  std::shared_ptr<Segment> segment_ = std::make_shared<Segment>();
+  std::map<int, Guard::Kind> guards_;
+  std::unordered_map<int, ops::Expression> imports_;
+  std::unordered_map<const ir::Instruction*, int> slot_of_parameter_;
+  // Ordered by address, which is the order of locking.
+  std::map<VariablePtr, VariableState> variables_;
+  ir::Values results_;
+};
+
+void RequireHostPath(const Step& step) {
+  if (step.kernel == nullptr || !step.callees.empty() || step.kernel->has_host_kernel()) return;
+  throw ir::AtOrigin(Error(Code::kUnimplemented, "resource and variant tensors are not supported here"),
+                     step.origin.get());
+}
+
+}  // namespace
+
+std::shared_ptr<const Segment> TraceSegment(const Program& program, int first, const Frame& frame,
+                                            Engine& engine) {
+  SegmentCache& cache = program.segments[first].get();
+  const std::lock_guard lock(cache.tracing);
+  if (std::shared_ptr<const Segment> found = cache.Find(frame)) return found;
+
+  // A trace that meets a step that it cannot take starts over, so that nothing of that step stays behind.
+  for (VariableSet written;;) {
+    SegmentTracer tracer(program, frame, engine, written);
+    const int limit = std::min(cache.stop, static_cast<int>(program.steps.size()));
+    int end = first;
+    try {
+      for (; end < limit && !program.steps[end].is_host_only(); ++end) tracer.Trace(end);
+    } catch (const NeedsValue&) {
+      if (end == first) {
+        throw ir::AtOrigin(Error(Code::kUnimplemented, "a shape depends on a variable that keeps changing"),
+                           program.steps[first].origin.get());
+      }
+      cache.stop = end;
+      continue;
+    } catch (const ops::NotLowerable&) {
+      if (end > first) {
+        cache.stop = end;
+        continue;
+      }
+      RequireHostPath(program.steps[first]);
+      cache.set_starts_on_host();
+      return nullptr;
+    }
+    if (tracer.captured_a_written_variable()) continue;
+    std::shared_ptr<const Segment> segment = tracer.Finish(first, end);
+    cache.Insert(segment, frame);
+    return segment;
+  }
+}
+
+}  // namespace millrace::runtime

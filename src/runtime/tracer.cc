@@ -1,0 +1,155 @@
+#include "runtime/tracer.h"
+
+#include <algorithm>
+
+#include "ops/op_context.h"
+#include "runtime/executor.h"
+
+namespace millrace::runtime {
+namespace {
+
+using ops::Role;
+
+// Past this, recursion is driven from the host.
+constexpr int kMostTraceDepth = 16;
+
+void RequireDeclaredTypes(const Step& step, std::span<const ops::Expression> outputs) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Invariant(outputs[i].index() != 0, "a lowering sets all its outputs");
+    const auto* value = std::get_if<ir::Value>(&outputs[i]);
+    const DType declared = step.node->output_types()[i].dtype;
+    Require(value == nullptr || value->dtype() == declared, "output {} is {}, but the node declares {}", i,
+            value != nullptr ? value->dtype() : declared, declared);
+  }
+}
+
+}  // namespace
+
+ops::VariablePtr Tracer::State(const std::string& key, const Tensor& initial) {
+  return engine_.resources().FindOrCreate<ops::Variable>("_node_state", key, [&] {
+    auto variable = std::make_shared<ops::Variable>(key, initial.dtype(), initial.dims());
+    variable->Assign(initial);
+    return variable;
+  });
+}
+
+ops::Expression Tracer::ExpressionOf(const Tensor& constant) {
+  if (IsObject(constant.dtype())) return constant;
+  return builder_.Constant(constant);
+}
+
+const Traced& Tracer::Lookup(Environment& environment, int operand) {
+  const auto [found, is_new] = environment.values.try_emplace(operand);
+  if (is_new && IsSlot(operand)) found->second.slot = operand;
+  if (is_new && !IsSlot(operand))
+    found->second.expression = ExpressionOf(environment.program.constants[~operand]);
+  return found->second;
+}
+
+void Tracer::TraceStep(Environment& environment, const Step& step) {
+  std::vector<Traced> outputs;
+  const bool runs = std::none_of(step.conditions.begin(), step.conditions.end(),
+                                 [&](int condition) { return IsDead(Lookup(environment, condition)); });
+  if (runs) {
+    SmallVector<const Traced*, 8> inputs;
+    for (const int input : step.inputs) inputs.push_back(&Lookup(environment, input));
+    builder_.set_origin(step.origin);
+    outputs = OutputsOf(step, inputs);
+  }
+  const bool ran = runs && (step.role != Role::kMerge || !outputs.empty());
+  outputs.resize(step.num_outputs);
+  for (int i = 0; i < step.num_outputs; ++i)
+    environment.values[step.first_output + i] = std::move(outputs[i]);
+  if (step.token >= 0) {
+    environment.values[step.token] = ran ? Traced{builder_.Constant(Tensor::Scalar(true))} : Traced{};
+  }
+}
+
+std::vector<Traced> Tracer::TraceProgram(const Program& program, std::span<const Traced> arguments) {
+  if (program.has_host_only_steps || depth_ >= kMostTraceDepth) throw ops::NotLowerable();
+  Environment environment = {program};
+  for (int i = 0; i < program.num_arguments; ++i) environment.values[i] = arguments[i];
+  ++depth_;
+  for (const Step& step : program.steps) TraceStep(environment, step);
+  --depth_;
+  std::vector<Traced> results;
+  for (const int result : program.results) {
+    results.push_back(Lookup(environment, result));
+    if (results.back().slot < 0 && IsDead(results.back())) throw ops::NotLowerable();
+  }
+  return results;
+}
+
+std::vector<Traced> Tracer::OutputsOf(const Step& step, Inputs inputs) {
+  switch (step.role) {
+    case Role::kCompute: return Lower(step, inputs);
+    case Role::kSwitch: return Switch(step, inputs);
+    case Role::kMerge: return Merge(inputs);
+    case Role::kIf:
+    case Role::kCase: return Branch(step, inputs);
+    case Role::kWhile: return TraceLoop(*this, step, inputs);
+    default: break;
+  }
+  std::vector<Traced> outputs;
+  for (const Traced* input : inputs) outputs.push_back(*input);
+  return outputs;
+}
+
+std::vector<Traced> Tracer::Lower(const Step& step, Inputs inputs) {
+  std::vector<ops::Expression> expressions(step.num_outputs);
+  try {
+    SmallVector<const ops::Expression*, 8> arguments;
+    for (const Traced* input : inputs) arguments.push_back(&Resolve(*input));
+    lowering_start_ = builder_.size();
+    if (step.kernel == nullptr) {
+      const auto* ref = std::get_if<Tensor>(arguments[0]);
+      Require(ref != nullptr, "a fed tensor cannot stand for a variable that is updated");
+      return {{Read(ops::ObjectOf<ops::Variable>(*ref))}};
+    }
+    ops::OpContext context(step.view(), *this, arguments, expressions);
+    step.kernel->Lower(context);
+    RequireDeclaredTypes(step, expressions);
+  } catch (const Error& error) {
+    throw ir::AtOrigin(error, step.origin.get());
+  }
+  std::vector<Traced> outputs;
+  for (ops::Expression& expression : expressions) outputs.push_back({std::move(expression)});
+  return outputs;
+}
+
+Tensor Tracer::KnownSelector(const Traced& selector) {
+  const auto* value = std::get_if<ir::Value>(&Resolve(selector));
+  Require(value != nullptr, "a resource or variant cannot choose a branch");
+  lowering_start_ = builder_.size();
+  return Known(*value);
+}
+
+std::vector<Traced> Tracer::Switch(const Step& step, Inputs inputs) {
+  const Tensor predicate = KnownSelector(*inputs[1]);
+  Require(predicate.rank() == 0, "the predicate of '{}' must be a scalar, got shape {}", step.origin->node,
+          predicate.dims());
+  std::vector<Traced> outputs(2);
+  outputs[predicate.item<bool>() ? 1 : 0] = *inputs[0];
+  return outputs;
+}
+
+std::vector<Traced> Tracer::Merge(Inputs inputs) {
+  for (int32_t i = 0; i < std::ssize(inputs); ++i) {
+    if (!IsDead(*inputs[i])) return {*inputs[i], {builder_.Constant(Tensor::Scalar(i))}};
+  }
+  return {};
+}
+
+std::vector<Traced> Tracer::Branch(const Step& step, Inputs inputs) {
+  const Program& branch = engine_.ProgramOf(step, ChosenBranch(step, KnownSelector(*inputs[0])));
+  std::vector<Traced> arguments;
+  for (const Traced* input : inputs.subspan(1)) arguments.push_back(*input);
+  try {
+    return TraceProgram(branch, arguments);
+  } catch (const NeedsValue&) {
+    // Only as a program of its own can the branch be split into segments.
+    throw ops::NotLowerable();
+  }
+}
+
+}  // namespace millrace::runtime

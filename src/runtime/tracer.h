@@ -1,0 +1,75 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "ops/expression.h"
+#include "runtime/engine.h"
+
+namespace millrace::runtime {
+
+// Thrown where a lowering needs elements that the segment itself would compute.
+struct NeedsValue {};
+
+// A tensor while tracing. One that comes from the frame stays just a slot number until a lowering looks at
+// it, so that passing it on adds no guard.
+struct Traced {
+  ops::Expression expression;
+  int slot = -1;
+};
+
+// The tensors of one program while it is traced, by operand.
+struct Environment {
+  const Program& program;
+  std::unordered_map<int, Traced> values;
+};
+
+// Traces steps into one IR computation: that of a segment, or a loop's condition or body.
+class Tracer : public ops::CompilationDevice {
+ public:
+  ir::Builder& builder() final { return builder_; }
+  ops::VariablePtr State(const std::string& key, const Tensor& initial) final;
+
+  // Throws NeedsValue or NotLowerable if the step cannot be part of this computation.
+  void TraceStep(Environment& environment, const Step& step);
+  // Inlines a whole program.
+  std::vector<Traced> TraceProgram(const Program& program, std::span<const Traced> arguments);
+  // The expression behind a traced tensor.
+  virtual const ops::Expression& Resolve(const Traced& traced) { return traced.expression; }
+
+  Engine& engine() const { return engine_; }
+  int depth() const { return depth_; }
+
+ protected:
+  Tracer(Engine& engine, int depth) : engine_(engine), depth_(depth) {}
+  ~Tracer() = default;
+
+  virtual bool IsDead(const Traced& traced) {
+    return std::holds_alternative<std::monostate>(traced.expression);
+  }
+  ops::Expression ExpressionOf(const Tensor& constant);
+  // The instructions from here on were added by the lowering that is running.
+  size_t lowering_start() const { return lowering_start_; }
+
+ private:
+  using Inputs = std::span<const Traced* const>;
+
+  const Traced& Lookup(Environment& environment, int operand);
+  std::vector<Traced> OutputsOf(const Step& step, Inputs inputs);
+  std::vector<Traced> Lower(const Step& step, Inputs inputs);
+  std::vector<Traced> Switch(const Step& step, Inputs inputs);
+  std::vector<Traced> Merge(Inputs inputs);
+  std::vector<Traced> Branch(const Step& step, Inputs inputs);
+  Tensor KnownSelector(const Traced& selector);
+
+  Engine& engine_;
+  ir::Builder builder_;
+  int depth_;
+  size_t lowering_start_ = 0;
+};
+
+// A While step as an IR while. Throws NotLowerable unless its shapes stay fixed and it needs no host kernel.
+std::vector<Traced> TraceLoop(Tracer& outer, const Step& step, std::span<const Traced* const> inputs);
+
+}  // namespace millrace::runtime
