@@ -2,6 +2,13 @@
 
 namespace millrace::ops {
 
+Tensor RunScope::Keep(Tensor tensor) const {
+  for (const Tensor& feed : feeds) {
+    if (feed.buffer().data() == tensor.buffer().data()) return tensor.Clone();
+  }
+  return tensor;
+}
+
 const Tensor& HostContext::Input(InputName input, int rank) const {
   const Tensor& tensor = Input(input);
   RequireRank(input, tensor.dims(), rank);

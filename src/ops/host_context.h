@@ -23,6 +23,9 @@ class RunScope {
   virtual std::vector<Tensor> Call(const FunctionAttr& function, std::span<const Tensor> arguments,
                                    const std::string& model_folder) = 0;
 
+  // The tensor, for keeping past this run: a copy if it is memory that the caller fed and may write again.
+  Tensor Keep(Tensor tensor) const;
+
   ResourceStore& resources;
   const Workers& workers;
   const Cancellation cancellation;

@@ -44,7 +44,7 @@ class VariableLocks {
 using Arguments = SmallVector<const Tensor*, 8>;
 
 bool RunWithVariables(const Segment& segment, Arguments& arguments, std::span<Tensor> results,
-                      const Cancellation& cancellation) {
+                      const ops::RunScope& run) {
   VariableLocks locks(segment.variables);
   // A segment that only reads works on snapshots, so that many callers can run it at once.
   std::vector<Tensor> snapshots;
@@ -57,9 +57,9 @@ bool RunWithVariables(const Segment& segment, Arguments& arguments, std::span<Te
     arguments[use.parameter] = segment.writes_variables ? &value : &snapshots.emplace_back(value);
   }
   if (!segment.writes_variables) locks.Unlock();
-  if (segment.plan) segment.plan->Run(arguments, results, cancellation);
+  if (segment.plan) segment.plan->Run(arguments, results, run.cancellation);
   for (const Segment::VariableUse& use : segment.variables) {
-    if (use.result >= 0) use.variable->AssignLocked(std::move(results[use.result]));
+    if (use.result >= 0) use.variable->AssignLocked(run.Keep(std::move(results[use.result])));
   }
   return true;
 }
@@ -130,16 +130,16 @@ bool Segment::IsStale() const {
          std::any_of(unsettled.begin(), unsettled.end(), has_settled);
 }
 
-bool Segment::Run(Frame& frame, const Cancellation& cancellation) const {
+bool Segment::Run(Frame& frame, const ops::RunScope& run) const {
   Arguments inputs(num_parameters);
   for (const Argument& argument : arguments) inputs[argument.parameter] = &frame.tensors[argument.slot];
   Tensor only_result;
   std::vector<Tensor> several_results(num_results > 1 ? num_results : 0);
   const std::span<Tensor> results(num_results > 1 ? several_results.data() : &only_result, num_results);
   if (!variables.empty()) {
-    if (!RunWithVariables(*this, inputs, results, cancellation)) return false;
+    if (!RunWithVariables(*this, inputs, results, run)) return false;
   } else if (plan) {
-    plan->Run(inputs, results, cancellation);
+    plan->Run(inputs, results, run.cancellation);
   }
   for (const Export& out : exports) Publish(out, frame, results);
   for (const int slot : releases) frame.Release(slot);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/executable.h"
+#include "ops/host_context.h"
 #include "ops/state/variable.h"
 #include "runtime/frame.h"
 
@@ -70,7 +71,7 @@ struct Segment {
   // Whether a variable has changed so that, with the guards holding, the segment should be traced again.
   bool IsStale() const;
   // Returns false, having done nothing, if a variable changed its shape since Matches.
-  bool Run(Frame& frame, const Cancellation& cancellation) const;
+  bool Run(Frame& frame, const ops::RunScope& run) const;
 
   // The first step after it.
   int end = 0;

@@ -1,0 +1,71 @@
+// The ops that shape a graph. The runtime carries them out, so all that they need here is a shape rule.
+
+#include "ops/registry.h"
+#include "ops/shape_inference.h"
+
+namespace millrace::ops {
+namespace {
+
+void SameAsInputs(ShapeContext& op) {
+  for (int i = 0; i < op.num_outputs(); ++i) op.Output(i) = op.Input(i);
+}
+
+InferredValue WithoutElements(InferredValue value) {
+  value.constant = Tensor();
+  return value;
+}
+
+// A loop variable has its initial value only in the first iteration.
+void LoopVariableShape(ShapeContext& op) { op.Output(0) = WithoutElements(op.Input(0)); }
+
+void DefaultedPlaceholderShape(ShapeContext& op) {
+  const PartialShape& declared = op.attr("shape").Shape();
+  Require(AreCompatible(declared, op.Input(0).shape), "the default has shape {}, but the attr shape is {}",
+          op.Input(0).shape, declared);
+  op.Output(0).shape = declared;
+}
+
+void SwitchShape(ShapeContext& op) {
+  Require(AreCompatible(op.Input(1).shape, Dims()), "pred must be a scalar, got shape {}", op.Input(1).shape);
+  op.Output(0) = op.Output(1) = WithoutElements(op.Input(0));
+}
+
+void MergeShape(ShapeContext& op) {
+  PartialShape shape = op.Input(0).shape;
+  for (int i = 1; shape && i < op.num_inputs(); ++i) {
+    const PartialShape& other = op.Input(i).shape;
+    if (!other || other->size() != shape->size()) {
+      shape.reset();
+      continue;
+    }
+    for (size_t axis = 0; axis < shape->size(); ++axis) {
+      if ((*shape)[axis] != (*other)[axis]) (*shape)[axis] = kUnknownDim;
+    }
+  }
+  op.Output(0).shape = shape;
+  op.Output(1).shape = Dims();
+}
+
+const Registration kOps([](Registry& r) {
+  r.Structural({"Identity", "RefIdentity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient",
+                "GuaranteeConst", "DeepCopy", "DebugGradientIdentity", "DebugGradientRefIdentity",
+                "XlaOptimizationBarrier", "NoOp", "ControlTrigger"},
+               Role::kForward)
+      .Shape(SameAsInputs);
+  r.Structural("PlaceholderWithDefault", Role::kForward).Shape(DefaultedPlaceholderShape);
+
+  r.Structural({"Switch", "RefSwitch"}, Role::kSwitch).Shape(SwitchShape).HostMemory({"pred"});
+  r.Structural({"Merge", "RefMerge"}, Role::kMerge).Shape(MergeShape);
+  r.Structural({"Enter", "RefEnter"}, Role::kEnter).Shape(LoopVariableShape);
+  r.Structural({"Exit", "RefExit"}, Role::kExit).Shape(LoopVariableShape);
+  r.Structural({"NextIteration", "RefNextIteration"}, Role::kNextIteration).Shape(LoopVariableShape);
+  r.Structural("LoopCond", Role::kLoopCond).Shape(ScalarShape);
+
+  r.Structural({"PartitionedCall", "StatefulPartitionedCall"}, Role::kCall);
+  r.Structural({"If", "StatelessIf"}, Role::kIf).HostMemory({"cond"});
+  r.Structural({"Case", "StatelessCase"}, Role::kCase).HostMemory({"branch_index"});
+  r.Structural({"While", "StatelessWhile"}, Role::kWhile);
+});
+
+}  // namespace
+}  // namespace millrace::ops
