@@ -77,12 +77,12 @@ Values Builder::TupleElements(Value tuple) {
 Value Builder::Add(Instruction instruction) {
   for (const Instruction* operand : instruction.operands) {
     Require(operand != nullptr && static_cast<size_t>(operand->id) < size() &&
-                &(*computation_)[operand->id] == operand,
+                &(*this)[operand->id] == operand,
             "an operand of {} was not made by this builder", InfoOf(instruction.opcode).text);
   }
   instruction.type = InferType(instruction);
   if (!instruction.origin) instruction.origin = origin_;
-  return {this, computation_->Append(std::move(instruction))};
+  return {this, computation_->Append(std::move(instruction), base_.size())};
 }
 
 Value Builder::Copy(const Instruction& instruction, std::span<const Value> operands) {

@@ -14,6 +14,9 @@ namespace millrace::ir {
 class Builder {
  public:
   Builder() = default;
+  // A draft for a pass: it takes the instructions of `base` as operands and numbers its own after them, so
+  // that what does not change is not copied. It cannot be finished.
+  explicit Builder(const Computation& base) : base_(base.instructions()) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
@@ -47,7 +50,10 @@ class Builder {
   Tensor Evaluate(Value constant);
 
   void set_origin(OriginPtr origin) { origin_ = std::move(origin); }
-  size_t size() const { return computation_->size(); }
+  size_t size() const { return base_.size() + computation_->size(); }
+  const Instruction& operator[](size_t id) const {
+    return id < base_.size() ? *base_[id] : (*computation_)[id - base_.size()];
+  }
 
   // The builder and its values must not be used afterwards.
   ComputationPtr Finish(std::span<const Value> results);
@@ -55,6 +61,7 @@ class Builder {
  private:
   Values TupleElements(Value tuple);
 
+  std::span<const std::unique_ptr<Instruction>> base_;
   std::shared_ptr<Computation> computation_ = std::make_shared<Computation>();
   OriginPtr origin_;
   std::vector<Tensor> evaluated_;

@@ -25,9 +25,9 @@ Error AtOrigin(const Error& error, const Origin* origin) {
   return error.Within(fmt::format("node '{}' ({})", origin->node, origin->op));
 }
 
-const Instruction* Computation::Append(Instruction instruction) {
+const Instruction* Computation::Append(Instruction instruction, size_t first_id) {
   const bool is_parameter = instruction.opcode == Opcode::kParameter;
-  instruction.id = static_cast<int>(instructions_.size());
+  instruction.id = static_cast<int>(first_id + instructions_.size());
   instruction.is_constant = !is_parameter && instruction.attributes.callees.empty() &&
                             std::all_of(instruction.operands.begin(), instruction.operands.end(),
                                         [](const Instruction* operand) { return operand->is_constant; });

@@ -98,8 +98,9 @@ struct Instruction {
 // A pure function from parameters to results, apart from its checks. Operands come before their users.
 class Computation {
  public:
-  // Takes the instruction as it is; Builder is what infers and checks types.
-  const Instruction* Append(Instruction instruction);
+  // Takes the instruction as it is; Builder is what infers and checks types. Ids count from `first_id`,
+  // which is 0 except in a draft.
+  const Instruction* Append(Instruction instruction, size_t first_id = 0);
   void SetResults(std::vector<const Instruction*> results) { results_ = std::move(results); }
 
   size_t size() const { return instructions_.size(); }
