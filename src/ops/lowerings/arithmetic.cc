@@ -163,6 +163,7 @@ void AddUnaryOps(Registry& r) {
   r.Lower("Expm1", UnaryOp<kExpm1>);
   r.Lower("Log", UnaryOp<kLog>);
   r.Lower("Log1p", UnaryOp<kLog1p>);
+  r.Lower("Lgamma", UnaryOp<kLgamma>);
   r.Lower("Sin", UnaryOp<kSin>);
   r.Lower("Cos", UnaryOp<kCos>);
   r.Lower("Tan", UnaryOp<kTan>);

@@ -85,9 +85,8 @@ Value Uniform(const OpContext& op, Value words) { return UnitFloats(words, op.ou
 
 // By the Box-Muller transform, which makes two from two.
 Value Normal(const OpContext& op, Value words) {
-  constexpr double kLeastUniform = 1e-7;  // Keeps the logarithm finite.
   const Value uniform = UnitFloats(words, AccumulatorType(op.output_dtype()));
-  const Value radius = Sqrt(-2 * Log(Maximum(Evens(uniform), kLeastUniform)));
+  const Value radius = Sqrt(-2 * Log(Maximum(Evens(uniform), kLeastBoxMullerUniform)));
   const Value angle = 2 * std::numbers::pi * Odds(uniform);
   return Cast(Flatten(Stack({Sin(angle) * radius, Cos(angle) * radius}, 1)), op.output_dtype());
 }

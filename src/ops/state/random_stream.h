@@ -19,6 +19,9 @@ inline constexpr uint64_t kSeedScramblingKey = 0x02461e293ec8f720;
 
 inline constexpr int64_t kPhiloxAlgorithm = 1;
 
+// Keeps the logarithm in the Box-Muller transform finite.
+inline constexpr double kLeastBoxMullerUniform = 1e-7;
+
 // Where a node with the attrs seed and seed2 starts, as int64 words. Two zeros ask for a fresh stream.
 Tensor InitialRandomState(const NodeView& node);
 
