@@ -1,0 +1,246 @@
+// Ops that select elements by value, so that the sizes of their results depend on the data.
+
+#include <bit>
+
+#include "base/hash.h"
+#include "ops/host_context.h"
+#include "ops/registry.h"
+#include "ops/shape_inference.h"
+
+namespace millrace::ops {
+namespace {
+
+using Positions = std::vector<int64_t>;
+
+Tensor PositionVector(DType dtype, const Positions& positions) {
+  return Tensor::FromInts(dtype, {std::ssize(positions)}, positions);
+}
+
+// The slices of x at `positions` along `axis`.
+Tensor Take(const Tensor& x, int axis, const Positions& positions) {
+  Dims dims = x.dims();
+  dims[axis] = std::ssize(positions);
+  Tensor taken(x.dtype(), dims);
+  const int64_t width = ElementCount(dims.from(axis + 1));
+  const int64_t period = x.dim(axis) * width;
+  for (int64_t to = 0, from = 0; to < taken.size(); from += period) {
+    for (const int64_t position : positions) {
+      taken.CopyFrom(to, x, from + position * width, width);
+      to += width;
+    }
+  }
+  return taken;
+}
+
+Tensor NonZero(const Tensor& x) {
+  if (!IsComplex(x.dtype())) return x.ConvertedTo(DType::kBool);
+  const Tensor parts = x.Bitcast(RealPartType(x.dtype()), {x.size(), 2}).ConvertedTo(DType::kBool);
+  Tensor either(DType::kBool, x.dims());
+  const bool* part = parts.data<bool>();
+  for (bool& flag : either.values<bool>()) {
+    flag = part[0] || part[1];
+    part += 2;
+  }
+  return either;
+}
+
+Tensor Where(HostContext& op) {
+  const Tensor& x = op.Input("input");
+  const Tensor mask = NonZero(x.Bitcast(StorageType(x.dtype()), x.dims()));
+  // Read as bytes, since a client's true may be any byte but 0.
+  const std::span flags(reinterpret_cast<const uint8_t*>(mask.bytes()), mask.size());
+  Tensor found(DType::kI64, {x.size() - std::count(flags.begin(), flags.end(), 0), x.rank()});
+  if (found.size() == 0) return found;
+  int64_t* out = found.data<int64_t>();
+  const Dims outer = x.dims().sub(0, x.rank() - 1);
+  const int64_t width = x.dims().back();
+  Dims index(outer.size());
+  const uint8_t* row = flags.data();
+  do {
+    for (int64_t column = 0; column < width; ++column) {
+      if (row[column] == 0) continue;
+      for (const int64_t coordinate : index) *out++ = coordinate;
+      *out++ = column;
+    }
+    row += width;
+  } while (NextIndex(index, outer));
+  return found;
+}
+
+void WhereShape(ShapeContext& op) {
+  const PartialShape& shape = op.Input(0).shape;
+  op.Output(0).shape = Dims{kUnknownDim, shape ? std::ssize(*shape) : kUnknownDim};
+}
+
+// The slices of a tensor along one axis, compared by value: -0 equals 0, and NaN equals nothing.
+class Slices {
+ public:
+  Slices(const Tensor& x, int axis)
+      : count_(x.dim(axis)), width_(ElementCount(x.dims().from(axis + 1))), size_(x.size()) {
+    Require(!IsObject(x.dtype()), "elements of {} cannot be compared", x.dtype());
+    if (x.dtype() == DType::kString) {
+      keys_ = x;
+      strings_ = x.data<TString>();
+      return;
+    }
+    const int parts = IsComplex(x.dtype()) ? 2 : 1;
+    width_ *= parts;
+    size_ *= parts;
+    is_float_ = kInexact.Has(x.dtype());
+    keys_ = x.Bitcast(StorageType(RealPartType(x.dtype())), {size_})
+                .ConvertedTo(is_float_ ? DType::kF64 : DType::kI64);
+  }
+
+  // Numbers each slice by the first one that equals it. The hash table is open, and at most half full.
+  Positions FirstEquals() const {
+    Positions table(std::bit_ceil(static_cast<size_t>(2 * count_ + 1)), -1);
+    Positions firsts(count_);
+    for (int64_t i = 0; i < count_; ++i) {
+      firsts[i] = i;
+      if (is_float_ && !AreEqual(i, i)) continue;
+      size_t slot = Hash(i) & (table.size() - 1);
+      while (table[slot] >= 0 && !AreEqual(table[slot], i)) slot = (slot + 1) & (table.size() - 1);
+      if (table[slot] < 0) table[slot] = i;
+      firsts[i] = table[slot];
+    }
+    return firsts;
+  }
+
+ private:
+  // Calls holds(offset) for each element of the first slice until it is false.
+  template <typename Predicate>
+  bool ForAll(const Predicate& holds) const {
+    for (int64_t start = 0; start < size_; start += count_ * width_) {
+      for (int64_t offset = start; offset < start + width_; ++offset) {
+        if (!holds(offset)) return false;
+      }
+    }
+    return true;
+  }
+
+  uint64_t Hash(int64_t slice) const {
+    uint64_t hash = 0;
+    ForAll([&](int64_t offset) {
+      const int64_t i = slice * width_ + offset;
+      // Adding 0 turns -0 into 0. Mixing twice brings a float's high bits down.
+      hash = HashMix(HashMix(hash, strings_    ? StringHash()(strings_[i].view())
+                                   : is_float_ ? std::bit_cast<uint64_t>(floats()[i] + 0.0)
+                                               : integers()[i]),
+                     0);
+      return true;
+    });
+    return hash;
+  }
+
+  bool AreEqual(int64_t a, int64_t b) const {
+    return ForAll([&](int64_t offset) {
+      const int64_t i = a * width_ + offset;
+      const int64_t j = b * width_ + offset;
+      if (strings_) return strings_[i].view() == strings_[j].view();
+      return is_float_ ? floats()[i] == floats()[j] : integers()[i] == integers()[j];
+    });
+  }
+
+  const double* floats() const { return reinterpret_cast<const double*>(keys_.bytes()); }
+  const int64_t* integers() const { return reinterpret_cast<const int64_t*>(keys_.bytes()); }
+
+  int64_t count_;
+  int64_t width_;
+  int64_t size_;
+  Tensor keys_;
+  const TString* strings_ = nullptr;
+  bool is_float_ = false;
+};
+
+int UniqueAxis(const HostContext& op) {
+  const Dims axes = op.num_inputs() > 1 ? op.Input("axis", 1).ToInts() : Dims();
+  Require(axes.size() <= 1, "axis must hold at most one number, got {}", axes);
+  return axes.empty() ? op.Input("x", 1).rank() - 1 : CanonicalAxis(axes[0], op.Input("x").rank());
+}
+
+void Unique(HostContext& op) {
+  const Tensor& x = op.Input("x");
+  const int axis = UniqueAxis(op);
+  Positions ids = Slices(x, axis).FirstEquals();
+  Positions firsts, counts;
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    if (ids[i] == i) {
+      ids[i] = std::ssize(firsts);
+      firsts.push_back(i);
+      counts.push_back(0);
+    } else {
+      ids[i] = ids[ids[i]];
+    }
+    ++counts[ids[i]];
+  }
+  const DType index_dtype = op.attr("out_idx").Type();
+  op.SetOutput(0, Take(x, axis, firsts));
+  op.SetOutput(1, PositionVector(index_dtype, ids));
+  if (op.num_outputs() > 2) op.SetOutput(2, PositionVector(index_dtype, counts));
+}
+
+void UniqueShape(ShapeContext& op) {
+  VectorShape(op);
+  const PartialShape& shape = op.Input("x").shape;
+  if (shape && shape->size() == 1) {
+    op.Output(1).shape = shape;
+  } else if (op.num_inputs() > 1) {
+    op.Output(0).shape = shape ? PartialShape(Dims(shape->size(), kUnknownDim)) : std::nullopt;
+  }
+}
+
+void ListDiff(HostContext& op) {
+  const Tensor& x = op.Input("x", 1);
+  const Tensor& y = op.Input("y", 1);
+  Tensor both(x.dtype(), {y.size() + x.size()});
+  both.CopyFrom(0, y, 0, y.size());
+  both.CopyFrom(y.size(), x, 0, x.size());
+  const Positions firsts = Slices(both, 0).FirstEquals();
+  Positions kept;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    if (firsts[y.size() + i] >= y.size()) kept.push_back(i);
+  }
+  op.SetOutput(0, Take(x, 0, kept));
+  op.SetOutput(1, PositionVector(op.attr("out_idx").Type(), kept));
+}
+
+// The shape of one item of `data`.
+Dims PartitionedItem(const Dims& data, const Dims& partitions) {
+  Require(partitions.size() <= data.size() && MergeDims(data.sub(0, partitions.size()), partitions),
+          "the shape of data must begin with that of partitions, got {} and {}", data, partitions);
+  return data.from(partitions.size());
+}
+
+void DynamicPartition(HostContext& op) {
+  const Tensor& data = op.Input("data");
+  const Tensor& partitions = op.Input("partitions");
+  const Tensor items =
+      data.Reshaped(Dims{partitions.size()} + PartitionedItem(data.dims(), partitions.dims()));
+  std::vector<Positions> members(op.num_outputs());
+  int64_t item = 0;
+  for (const int32_t partition : partitions.values<int32_t>()) {
+    Require(partition >= 0 && partition < op.num_outputs(), "partitions[{}] = {} is not in [0, {})", item,
+            partition, op.num_outputs());
+    members[partition].push_back(item++);
+  }
+  for (int i = 0; i < op.num_outputs(); ++i) op.SetOutput(i, Take(items, 0, members[i]));
+}
+
+void DynamicPartitionShape(ShapeContext& op) {
+  const PartialShape& data = op.Input("data").shape;
+  const PartialShape& partitions = op.Input("partitions").shape;
+  if (!data || !partitions) return;
+  for (int i = 0; i < op.num_outputs(); ++i) {
+    op.Output(i).shape = Dims{kUnknownDim} + PartitionedItem(*data, *partitions);
+  }
+}
+
+const Registration kOps([](Registry& r) {
+  r.Host("Where", Where).Shape(WhereShape);
+  r.Host({"Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2"}, Unique).Shape(UniqueShape);
+  r.Host("ListDiff", ListDiff).Shape(VectorShape);
+  r.Host("DynamicPartition", DynamicPartition).Shape(DynamicPartitionShape);
+});
+
+}  // namespace
+}  // namespace millrace::ops
