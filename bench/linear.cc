@@ -3,12 +3,13 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <vector>
 
 #include "base/float_mode.h"
-#include "cpu/linear/convolution.h"
+#include "cpu/linear/chain.h"
 #include "cpu/target.h"
 #include "fma_peak.h"
 
@@ -48,6 +49,7 @@ struct Work {
   int64_t right;
   int64_t out;
   double multiplications;
+  bool has_bias = true;
 };
 
 class Bench {
@@ -69,7 +71,8 @@ class Bench {
     if (form.starts_with('T')) shape.rows[0].left = 1, shape.depth[0].left = m;
     if (form.ends_with('T')) shape.depth[0].right = 1, shape.right_column_stride = k;
     Time(fmt::format("{} {}x[{},{},{}] {}", model, batch, m, k, n, form),
-         {batch * m * k, batch * k * n, batch * m * n, static_cast<double>(batch * m * k * n)},
+         {batch * m * k, batch * k * n, batch * m * n, static_cast<double>(batch * m * k * n),
+          !form.starts_with('T')},
          [&](const Tensor& right) { return MatMul(shape, {form.empty() ? right : Tensor()}, workers_); });
   }
 
@@ -83,6 +86,33 @@ class Bench {
     std::swap(work.right, work.out);
     Time(Name(model, shape) + " filter", work,
          [&](const Tensor&) { return FilterGradient(shape, workers_); });
+  }
+
+  // An inverted residual block, as three convolutions and as a chain.
+  void Chain(std::string_view model, const std::array<ConvolutionShape, 3>& shapes) {
+    const std::string name = Name(model, shapes[1]);
+    if (name.find(filter_) == std::string::npos) return;
+    std::vector<ChainStage> stages;
+    std::vector<Convolution> apart;
+    std::vector<Tensor> arrays = {Filled(WorkOf(shapes[0]).left)};
+    for (const ConvolutionShape& shape : shapes) {
+      stages.push_back({shape, {Filled(WorkOf(shape).right)}});
+      apart.emplace_back(shape, stages.back().weights, workers_);
+      arrays.push_back(Filled(WorkOf(shape).out));
+    }
+    const ChainStages chained = {stages[0], stages[1], stages[2]};
+    const ConvolutionChain chain(chained, workers_);
+    const Buffer scratch = Buffer::Allocate(chain.ScratchBytes(workers_.count()));
+    const Epilogue relu6 = {.bias = arrays[0].bytes(), .min = 0, .max = 6};
+    const double separate = BestSeconds([&] {
+      for (int i = 0; i < 3; ++i)
+        apart[i].Run({arrays[i].bytes(), nullptr, arrays[i + 1].bytes(), nullptr, relu6}, workers_);
+    });
+    const double together = BestSeconds([&] {
+      chain.Run(arrays[0].bytes(), arrays[3].bytes(), scratch.data(), {relu6, relu6, relu6}, workers_);
+    });
+    fmt::print("{:44} {:9.2f} us, {:.2f} us apart{}\n", name, together * 1e6, separate * 1e6,
+               ConvolutionChain::Pays(chained, workers_.count()) ? "" : ", not chosen");
   }
 
  private:
@@ -111,8 +141,11 @@ class Bench {
     std::optional<decltype(prepare(right))> kernel;
     const double prepare_seconds = Seconds([&] { kernel.emplace(prepare(right)); });
     const Buffer scratch = Buffer::Allocate(kernel->ScratchBytes(workers_.count()));
-    const Operands operands = {
-        left.bytes(), right.bytes(), out.bytes(), scratch.data(), {.bias = bias.bytes(), .min = 0}};
+    const Operands operands = {left.bytes(),
+                               right.bytes(),
+                               out.bytes(),
+                               scratch.data(),
+                               {.bias = work.has_bias ? bias.bytes() : nullptr, .min = 0}};
     const double seconds = BestSeconds([&] { kernel->Run(operands, workers_); });
     const double rate = 2 * work.multiplications / seconds;
     fmt::print("{:44} {:9.2f} us {:7.1f} GFLOP/s {:4.0f}%   prepared in {:6.0f} us\n", name, seconds * 1e6,
@@ -140,13 +173,15 @@ void ImageNets(Bench& bench) {
   bench.Convolve("resnet", Square(28, 1, 2, 512, 1024));
   bench.Product("resnet", 1, 2048, 1000);
   bench.Convolve("mobile", Square(224, 3, 2, 3, 32));
-  const int64_t blocks[][5] = {{112, 3, 2, 16, 24}, {56, 3, 1, 24, 24}, {56, 5, 2, 24, 40},
-                               {28, 5, 1, 40, 40},  {14, 3, 1, 64, 64}, {14, 5, 1, 112, 112},
-                               {7, 3, 1, 160, 160}};
+  const int64_t blocks[][5] = {{112, 3, 2, 16, 24},  {56, 3, 1, 24, 24}, {56, 5, 2, 24, 40},
+                               {28, 3, 1, 32, 32},   {28, 5, 1, 40, 40}, {14, 3, 1, 64, 64},
+                               {14, 5, 1, 112, 112}, {7, 3, 1, 160, 160}};
   for (const auto& [side, window, stride, in, out] : blocks) {
-    bench.Convolve("mobile", Square(side, 1, 1, in, 6 * in));
-    bench.Convolve("mobile", Square(side, window, stride, 6 * in, 6 * in, 6 * in));
-    bench.Convolve("mobile", Square(side / stride, 1, 1, 6 * in, out));
+    const std::array shapes = {Square(side, 1, 1, in, 6 * in),
+                               Square(side, window, stride, 6 * in, 6 * in, 6 * in),
+                               Square(side / stride, 1, 1, 6 * in, out)};
+    for (const ConvolutionShape& shape : shapes) bench.Convolve("mobile", shape);
+    bench.Chain("mobile chain", shapes);
   }
 }
 

@@ -13,5 +13,7 @@ else()
 endif()
 
 millrace_layer(cpu FAST LIBRARIES millrace_highway)
-# GCC 12 vectorises a strided walk over complex numbers so that it reads one step past the end.
-set_source_files_properties(linear/plain_product_kernels.cc PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+# The compiler's own vectoriser only does harm in these: it moves addresses into vector registers, and GCC 12 reads
+# one step past the end of a strided walk over complex numbers.
+file(GLOB linear_kernels CONFIGURE_DEPENDS linear/*_kernels.cc)
+set_source_files_properties(${linear_kernels} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -79,6 +79,9 @@ TEST_P(MatMulTest, ShapesThatAreCutIntoBlocks) {
                                                          {140, 40, 200, true},
                                                          {20, 70, 700, false, true},
                                                          {500, 300, 3},
+                                                         {400, 30, 20, false, true},
+                                                         {150, 600, 270, true},
+                                                         {300, 90, 1, true},
                                                          {9, 5000, 16, true},
                                                          {2, 9001, 1},
                                                          {4, 4, 4, false, false, 500}}) {

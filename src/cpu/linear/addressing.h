@@ -34,9 +34,17 @@ class Elements {
     return {.out = At(operands.out, offset),
             .bias = At(epilogue.bias, column),
             .addend = At(epilogue.residual, offset),
-            .clamps = epilogue.min != -HUGE_VAL || epilogue.max != HUGE_VAL,
+            .has_min = epilogue.min != -HUGE_VAL,
+            .has_max = epilogue.max != HUGE_VAL,
             .min = epilogue.min,
             .max = epilogue.max};
+  }
+
+  Destination Shifted(Destination to, int64_t columns) const {
+    to.out = At(to.out, columns);
+    to.bias = At(to.bias, columns);
+    to.addend = At(to.addend, columns);
+    return to;
   }
 
   // Tells the epilogue's callback, if there is one, of a finished block.

@@ -140,7 +140,9 @@ void Convolution::Run(const Operands& operands, const Workers& workers) const {
 }
 
 FilterGradient::FilterGradient(const ConvolutionShape& shape, const Workers& workers)
-    : method_(MakeFilterGradientProduct(shape, workers)) {}
+    : method_(TryDepthwiseGradient(shape, workers)) {
+  if (!method_) method_ = MakeFilterGradientProduct(shape, workers);
+}
 
 size_t FilterGradient::ScratchBytes(int workers) const { return method_->ScratchBytes(workers); }
 

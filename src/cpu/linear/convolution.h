@@ -28,6 +28,7 @@ struct ConvolutionShape {
 
   // One group, and each output pixel made from the input pixel in its place.
   bool IsPointwise() const;
+  bool IsDepthwise() const { return groups > 1 && groups == in_channels; }
 };
 
 class ConvolutionMethod;

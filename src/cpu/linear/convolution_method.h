@@ -33,6 +33,7 @@ ConvolutionMethodPtr MakeFilterGradientProduct(const ConvolutionShape& shape, co
 // These return null for a convolution that they cannot do, or would do more slowly.
 ConvolutionMethodPtr TryDepthwise(const ConvolutionPhase& phase, const ConstantWeights& weights,
                                   const Workers& workers);
+ConvolutionMethodPtr TryDepthwiseGradient(const ConvolutionShape& shape, const Workers& workers);
 ConvolutionMethodPtr TryWinograd(const ConvolutionPhase& phase, const ConstantWeights& weights,
                                  const Workers& workers);
 

@@ -5,6 +5,12 @@
 namespace millrace::cpu {
 namespace {
 
+int64_t ProductOver(const WindowAxes& axes, int64_t (*size)(const WindowAxis&)) {
+  int64_t product = 1;
+  for (const WindowAxis& axis : axes) product *= size(axis);
+  return product;
+}
+
 class Depthwise : public ConvolutionMethod {
  public:
   Depthwise(const ConvolutionPhase& phase, const ConstantWeights& weights, const Workers& workers)
@@ -13,12 +19,12 @@ class Depthwise : public ConvolutionMethod {
         layout_(phase.KernelLayout(ProductKernelsFor(phase.dtype).lanes)),
         kernel_(DepthwiseKernelFor(phase.dtype, phase.spatial.back())),
         out_rows_{{.size = phase.batch, .out = phase.out_strides[0]}},
-        in_pixels_(phase.batch) {
+        in_pixels_(phase.batch *
+                   ProductOver(phase.spatial, [](const WindowAxis& axis) { return axis.input; })) {
     for (size_t i = 0; i + 1 < phase.spatial.size(); ++i) {
       out_rows_.push_back({.size = phase.spatial[i].output(), .out = phase.out_strides[i + 1]});
     }
     out_rows_ = Merged(out_rows_);
-    for (const WindowAxis& axis : phase.spatial) in_pixels_ *= axis.input;
     if (weights.values) {
       packed_ = SharePacked(weights, layout_, workers);
     } else {
@@ -77,13 +83,72 @@ class Depthwise : public ConvolutionMethod {
   int64_t repeated_bytes_ = 0;
 };
 
+// Slices of the output's rows each sum a gradient of their own, and a product with ones adds those up.
+class DepthwiseGradient : public ConvolutionMethod {
+ public:
+  DepthwiseGradient(const ConvolutionShape& shape, const Workers& workers)
+      : axes_(shape.spatial),
+        channels_(shape.in_channels),
+        taps_(ProductOver(axes_, [](const WindowAxis& axis) { return axis.window; })),
+        rows_(shape.batch * ProductOver(axes_.sub(0, axes_.size() - 1),
+                                        [](const WindowAxis& axis) { return axis.output(); })),
+        slices_(std::min(rows_, kMostSlices)),
+        slice_size_(RoundUp(taps_ * channels_, kBufferAlignment / sizeof(float))),
+        ones_(slices_, 1),
+        total_({.batch = {{taps_, 0, channels_, channels_}},
+                .depth = {{slices_, 1, slice_size_}},
+                .columns = channels_},
+               {}, workers) {}
+
+  size_t ScratchBytes(int workers) const override { return SliceBytes() + total_.ScratchBytes(workers); }
+
+  void Run(const Operands& operands, const Workers& workers) const override {
+    const int64_t width = axes_.back().output();
+    const int64_t tasks = TaskCount(static_cast<double>(rows_ * width * slice_size_) / 8, workers.count());
+    ForItems(workers, slices_, tasks, [&](int64_t slice, int) {
+      float* sums = reinterpret_cast<float*>(operands.scratch) + slice * slice_size_;
+      std::fill_n(sums, slice_size_, 0.0F);
+      WindowRows window_rows;
+      const Range rows = Piece(rows_, 1, slices_, slice);
+      for (int64_t row = rows.first; row < rows.end(); ++row) {
+        FindWindowRows({axes_.data(), axes_.size() - 1}, row, window_rows);
+        kernel_({operands.left, window_rows, axes_.back(), channels_, {0, width}},
+                static_cast<const float*>(operands.right) + row * width * channels_, sums);
+      }
+    });
+    total_.Run(
+        {ones_.data(), operands.scratch, operands.out, operands.scratch + SliceBytes(), operands.epilogue},
+        workers);
+  }
+
+ private:
+  static constexpr int64_t kMostSlices = 16;
+
+  size_t SliceBytes() const { return slices_ * slice_size_ * sizeof(float); }
+
+  WindowAxes axes_;
+  int64_t channels_;
+  int64_t taps_;
+  int64_t rows_;
+  int64_t slices_;
+  int64_t slice_size_;
+  std::vector<float> ones_;
+  MatMul total_;
+  DepthwiseGradientKernel kernel_ = FindDepthwiseGradientKernel();
+};
+
 }  // namespace
+
+ConvolutionMethodPtr TryDepthwiseGradient(const ConvolutionShape& shape, const Workers& workers) {
+  if (shape.dtype != DType::kF32 || shape.spatial.empty() || !shape.IsDepthwise() ||
+      shape.out_channels != shape.groups)
+    return nullptr;
+  return std::make_shared<DepthwiseGradient>(shape, workers);
+}
 
 ConvolutionMethodPtr TryDepthwise(const ConvolutionPhase& phase, const ConstantWeights& weights,
                                   const Workers& workers) {
-  if (!IsFloat(phase.dtype) || phase.groups == 1 || phase.groups != phase.in_channels ||
-      phase.spatial.empty())
-    return nullptr;
+  if (!IsFloat(phase.dtype) || !phase.IsDepthwise() || phase.spatial.empty()) return nullptr;
   // A multiplier that fills a vector makes each group a good product.
   if (phase.out_channels / phase.groups >= std::max<int64_t>(2, ProductKernelsFor(phase.dtype).lanes))
     return nullptr;

@@ -33,7 +33,10 @@ class MatMul::Plan {
  public:
   Plan(const MatMulShape& shape, const ConstantWeights& weights, const Workers& workers);
 
-  size_t ScratchBytes(int workers) const { return partial_bytes_ + workers * (right_bytes_ + left_bytes_); }
+  size_t ScratchBytes(int workers) const {
+    return std::max<size_t>(SharedBytes() + workers * (right_bytes_ + left_bytes_),
+                            swapped_ ? swapped_->ScratchBytes(workers) : 0);
+  }
   void Run(const Operands& operands, const Workers& workers) const;
 
  private:
@@ -47,10 +50,12 @@ class MatMul::Plan {
   };
 
   void ChooseKernel(bool constant_right);
+  void PlanSwapped(const Workers& workers);
+  void RunSwapped(const Operands& operands, const Workers& workers) const;
   void ReserveScratch();
   Job JobAt(int64_t item, int worker) const;
   void RunJob(const Operands& operands, const Job& job) const;
-  void PointAtRight(const Operands& operands, const Job& job, const DepthBlock& depth,
+  void PointAtRight(const Operands& operands, const Job& job, Range depths, Range columns,
                     ProductBlock& block) const;
   void CopyLeft(const Operands& operands, const Job& job, const DepthBlock& depth, int64_t* rows,
                 ProductBlock& block) const;
@@ -62,8 +67,9 @@ class MatMul::Plan {
                                    column + (shape_.bias_per_batch ? matrix * shape_.columns : 0));
   }
   std::byte* WorkerScratch(const Operands& operands, int worker) const {
-    return operands.scratch + ScratchBytes(worker);
+    return operands.scratch + SharedBytes() + worker * (right_bytes_ + left_bytes_);
   }
+  int64_t SharedBytes() const { return partial_bytes_ + packed_bytes_; }
   int64_t PaddedColumns() const { return RoundUp(shape_.columns, kernels_.lanes); }
 
   MatMulShape shape_;
@@ -85,7 +91,13 @@ class MatMul::Plan {
   PackedWeights packed_;
   Tensor ones_;  // The left operand of the product that adds up the slices.
 
+  // A transposed matrix times a vector is that vector times the matrix, which has the long rows that kernels
+  // like.
+  std::unique_ptr<const Plan> swapped_;
+
+  // Scratch memory, in order. The last two are for each worker.
   int64_t partial_bytes_ = 0;
+  int64_t packed_bytes_ = 0;
   int64_t right_bytes_ = 0;
   int64_t left_bytes_ = 0;
 };
@@ -112,11 +124,18 @@ MatMul::Plan::Plan(const MatMulShape& shape, const ConstantWeights& weights, con
   ForEachRun(left_depth_, {0, depth_},
              [&](int64_t, const ProductAxis& run) { segments_.push_back(run.left); });
   ChooseKernel(constant_right);
-  if (constant_right) packed_ = SharePacked(weights, right_, workers);
-  schedule_ = ProductSchedule(
-      {batch_, rows_, std::ssize(segments_), left_depth_.back().size, shape.columns, right_.width,
-       kernels_.lanes, elements_.size(), constant_right, right_in_place_ ? right_.depth[0].right : 0},
-      workers.count());
+  if (constant_right) {
+    packed_ = SharePacked(weights, right_, workers);
+  } else if (!right_in_place_ && rows_ > kMostBlockRows && batch_ == 1) {
+    // Each block of rows would pack it again.
+    packed_bytes_ = right_.PackedBytes();
+  }
+  if (!constant_right) PlanSwapped(workers);
+  schedule_ =
+      ProductSchedule({batch_, rows_, std::ssize(segments_), left_depth_.back().size, shape.columns,
+                       right_.width, kernels_.lanes, elements_.size(), constant_right || packed_bytes_ != 0,
+                       copies_left_, right_in_place_ ? right_.depth[0].right : 0},
+                      workers.count());
   jobs_ = batch_ * schedule_.slices * schedule_.row_blocks * schedule_.column_blocks;
   if (schedule_.slices > 1)
     ones_ = Tensor::FromInts(shape.dtype, {schedule_.slices}, Dims(schedule_.slices, 1));
@@ -152,15 +171,42 @@ void MatMul::Plan::ChooseKernel(bool constant_right) {
   copies_left_ |= shape_.rows_per_left_scale != 0;
 }
 
+void MatMul::Plan::PlanSwapped(const Workers& workers) {
+  const ProductAxis& rows = shape_.rows[0];
+  if (shape_.columns != 1 || shape_.rows.size() != 1 || rows.left != 1 || rows.out != 1 || rows_ < 2 ||
+      copies_left_)
+    return;
+  MatMulShape swapped = {
+      .dtype = shape_.dtype, .batch = shape_.batch, .depth = shape_.depth, .columns = rows_};
+  for (ProductAxis& axis : swapped.batch) std::swap(axis.left, axis.right);
+  for (ProductAxis& axis : swapped.depth) std::swap(axis.left, axis.right);
+  swapped_ = std::make_unique<Plan>(swapped, ConstantWeights(), workers);
+}
+
+void MatMul::Plan::RunSwapped(const Operands& operands, const Workers& workers) const {
+  const auto as_column = [&](const OutputBlock& block) {
+    for (int64_t r = 0; r < block.rows; ++r) {
+      elements_.Announce(operands, block.first + r * block.row_stride, block.columns, 1, 1, block.worker);
+    }
+  };
+  const BlockCallback on_block = as_column;
+  Operands swapped = operands;
+  std::swap(swapped.left, swapped.right);
+  swapped.epilogue.on_block = &on_block;
+  swapped_->Run(swapped, workers);
+}
+
 void MatMul::Plan::ReserveScratch() {
   const auto most = [](int64_t total, int64_t unit, int64_t pieces) {
     return CeilDiv(CeilDiv(total, unit), pieces) * unit;
   };
   if (schedule_.slices > 1)
     partial_bytes_ = elements_.AlignedBytes(schedule_.slices * batch_ * rows_ * PaddedColumns());
-  if (!packed_ && !(right_in_place_ && (uses_dot_ || shape_.columns % kernels_.lanes == 0))) {
+  if (!packed_ && packed_bytes_ == 0 &&
+      !(right_in_place_ && (uses_dot_ || shape_.columns % kernels_.lanes == 0))) {
     right_bytes_ = elements_.AlignedBytes(
-        schedule_.most_depth * most(shape_.columns, schedule_.column_unit, schedule_.column_blocks));
+        schedule_.most_depth * std::min(schedule_.column_step, most(shape_.columns, schedule_.column_unit,
+                                                                    schedule_.column_blocks)));
   }
   if (copies_left_) {
     const int64_t rows = most(rows_, kTileRows, schedule_.row_blocks);
@@ -170,6 +216,8 @@ void MatMul::Plan::ReserveScratch() {
 }
 
 void MatMul::Plan::Run(const Operands& operands, const Workers& workers) const {
+  if (swapped_ && operands.epilogue.bias == nullptr) return RunSwapped(operands, workers);
+  if (packed_bytes_ != 0) right_.PackAll(operands.right, nullptr, operands.scratch + partial_bytes_, workers);
   if (jobs_ == 1) return RunJob(operands, {0, 0, {0, rows_}, {0, shape_.columns}, 0});
   ForItems(workers, jobs_, schedule_.tasks,
            [&](int64_t item, int worker) { RunJob(operands, JobAt(item, worker)); });
@@ -213,7 +261,7 @@ void MatMul::Plan::RunJob(const Operands& operands, const Job& job) const {
     const DepthBlock& depth = schedule_.depth_blocks[index];
     ProductBlock block;
     block.rows = job.rows.count;
-    block.columns = job.columns.count;
+
     block.left_step = left_depth_.back().left;
     block.left = elements_.At(operands.left, left_offset + depth.within.first * block.left_step);
     block.left_rows = left_rows;
@@ -221,42 +269,47 @@ void MatMul::Plan::RunJob(const Operands& operands, const Job& job) const {
     block.segment_count = depth.segments.count;
     block.segment_length = depth.within.count;
     block.out_rows = out_rows;
-    block.to = to.ForPart(index == blocks.first, index + 1 == blocks.end());
     if (copies_left_) CopyLeft(operands, job, depth, left_rows, block);
-    PointAtRight(operands, job, depth, block);
-    (uses_dot_ ? kernels_.dot : kernels_.multiply)(block);
+    for (int64_t done = 0; done < job.columns.count; done += block.columns) {
+      block.columns = std::min(schedule_.column_step, job.columns.count - done);
+      block.to = elements_.Shifted(to.ForPart(index == blocks.first, index + 1 == blocks.end()), done);
+      PointAtRight(operands, job, depth.depths, {job.columns.first + done, block.columns}, block);
+      (uses_dot_ ? kernels_.dot : kernels_.multiply)(block);
+    }
   }
   if (schedule_.slices == 1) Announce(operands, job);
 }
 
-void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, const DepthBlock& depth,
+void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, Range depths, Range columns,
                                 ProductBlock& block) const {
   const int64_t width = right_.width;
   block.panel_width = width;
   block.right_step = width;
   block.next_right = 0;
-  if (packed_) {
+  if (packed_ || packed_bytes_ != 0) {
     const int64_t matrix = job.matrix == 0 ? 0 : job.matrix * right_.PackedSize();
-    const int64_t start = job.columns.first * depth_ + depth.depths.first * width;
-    const int64_t next_column = job.columns.end() == shape_.columns ? 0 : job.columns.end();
-    block.right = elements_.At(packed_.get(), matrix + start);
+    const int64_t start = columns.first * depth_ + depths.first * width;
+    const int64_t next_column = columns.end() == shape_.columns ? 0 : columns.end();
+    const int64_t next_depth = columns.end() < job.columns.end() ? depths.first : depths.end();
+    block.right = elements_.At(packed_ ? packed_.get() : operands.scratch + partial_bytes_, matrix + start);
     block.panel_stride = depth_ * width;
-    block.next_right =
-        depth.depths.end() < depth_ ? depth.depths.count * width : next_column * depth_ - start;
+    const int64_t same_job =
+        (columns.end() < job.columns.end() ? columns.end() : job.columns.first) * depth_ + next_depth * width;
+    block.next_right = (next_depth < depth_ ? same_job : next_column * depth_) - start;
     return;
   }
   const void* matrix = elements_.At(operands.right, Locate(shape_.batch, job.matrix).right);
-  if (right_in_place_ && (uses_dot_ || job.columns.count % kernels_.lanes == 0)) {
+  if (right_in_place_ && (uses_dot_ || columns.count % kernels_.lanes == 0)) {
     block.right_step = right_.depth[0].right;
-    block.right = elements_.At(
-        matrix, depth.depths.first * block.right_step + job.columns.first * right_.column_stride);
+    block.right =
+        elements_.At(matrix, depths.first * block.right_step + columns.first * right_.column_stride);
     block.panel_stride = width * right_.column_stride;
     return;
   }
   void* panels = WorkerScratch(operands, job.worker);
   block.right = panels;
-  block.panel_stride = depth.depths.count * width;
-  right_.PackBlock(matrix, nullptr, depth.depths, job.columns, panels, block.panel_stride);
+  block.panel_stride = depths.count * width;
+  right_.PackBlock(matrix, nullptr, depths, columns, panels, block.panel_stride);
 }
 
 // Copies the block's part of the left matrix into one panel, either scaling it or keeping it transposed.

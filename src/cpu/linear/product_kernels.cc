@@ -30,6 +30,21 @@ struct Strip {
   int64_t fetch_step;
 };
 
+// Stores a tile whose last vector is not full. It comes through memory, so that all tiles share this code.
+template <typename T>
+HWY_NOINLINE void StoreRagged(const Vector<T> (*vectors)[kTileRows], int64_t row_count, int64_t columns,
+                              const Destination& to, const int64_t* rows, int64_t column) {
+  for (int64_t c = 0; c < columns; c += kLanes<T>, ++vectors) {
+    Vector<T> sums[kTileRows][1];
+    MILLRACE_UNROLL for (int r = 0; r < kTileRows; ++r) sums[r][0] = (*vectors)[r < row_count ? r : 0];
+    if (c + kLanes<T> <= columns) {
+      StoreTile<T>(sums, to, rows, column + c, WholeVector<T>(), row_count);
+    } else {
+      StoreTile<T>(sums, to, rows, column + c, PartVector<T>{columns - c}, row_count);
+    }
+  }
+}
+
 // The microkernel. A tile is kRows by kPanels panels, of which it uses kVectors vectors each.
 template <typename T, int kRows, int kVectors, int kPanels = 1>
 void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
@@ -38,6 +53,7 @@ void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
   const T* left[kRows];
   MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) {
     left[r] = static_cast<const T*>(block.left) + block.left_rows[strip.row + r];
+    KeepInRegister(left[r]);
   }
   const T* panel = static_cast<const T*>(block.right) + strip.first_panel * block.panel_stride;
   for (int64_t column = strip.first_column; column < strip.last_column; column += kWidth * kLanes<T>) {
@@ -69,7 +85,10 @@ void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
     if (column + kWidth * kLanes<T> <= strip.last_column) [[likely]] {
       StoreTile<T>(sums, block.to, rows, column, WholeVector<T>());
     } else {
-      StorePartOfTile<T>(sums, kRows, strip.last_column - column, block.to, rows, column);
+      Vector<T> spilled[kWidth][kTileRows];
+      MILLRACE_UNROLL for (int i = 0; i < kRows * kWidth; ++i) spilled[i % kWidth][i / kWidth] =
+          sums[i / kWidth][i % kWidth];
+      StoreRagged<T>(spilled, kRows, strip.last_column - column, block.to, rows, column);
     }
     panel += kPanels * block.panel_stride;
   }
@@ -238,7 +257,8 @@ HWY_INLINE int64_t PackAdjacentDepths([[maybe_unused]] const PanelCopy& copy) {
   const int64_t depth = copy.depth / 4 * 4;
   const int64_t width = copy.panel_width;
   const auto* scale = static_cast<const float*>(copy.column_scale);
-  for (int64_t column = 0; column < RoundUp(copy.columns, kLanes<float>); column += 4) {
+  auto* panel = static_cast<float*>(copy.to);
+  for (int64_t column = 0, panel_end = width; column < RoundUp(copy.columns, kLanes<float>); column += 4) {
     // The padding repeats the last column.
     const float* from[4];
     float factors[4];
@@ -248,7 +268,11 @@ HWY_INLINE int64_t PackAdjacentDepths([[maybe_unused]] const PanelCopy& copy) {
       factors[i] = scale != nullptr ? scale[source] : 1;
     }
     const auto factor = hn::LoadU(d, factors);
-    float* to = static_cast<float*>(copy.to) + column / width * copy.panel_stride + column % width;
+    if (column == panel_end) {
+      panel_end += width;
+      panel += copy.panel_stride;
+    }
+    float* to = panel + column + width - panel_end;
     for (int64_t k = 0; k < depth; k += 4, to += 4 * width) {
       const auto a = hn::LoadU(d, from[0] + k), b = hn::LoadU(d, from[1] + k);
       const auto c = hn::LoadU(d, from[2] + k), e = hn::LoadU(d, from[3] + k);

@@ -23,13 +23,14 @@ struct Destination {
   void* out = nullptr;
   const void* bias = nullptr;    // By column.
   const void* addend = nullptr;  // Laid out as `out`.
-  bool clamps = false;
+  bool has_min = false;
+  bool has_max = false;
   double min = 0;
   double max = 0;
 
   // For a sum that is made in parts, each added to the output.
   Destination ForPart(bool first, bool last) const {
-    return {out, first ? bias : nullptr, first ? addend : out, clamps && last, min, max};
+    return {out, first ? bias : nullptr, first ? addend : out, has_min && last, has_max && last, min, max};
   }
 };
 

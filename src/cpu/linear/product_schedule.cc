@@ -38,7 +38,7 @@ int64_t MostDepth(const ProductSizes& sizes) {
   if (sizes.panel_width == 1) return Caches().level1 / 4 / sizes.element_size;
   if (HasOneTile(sizes)) {
     // Nothing is reused, so the weights should stream: whole panels, or few enough rows to prefetch.
-    if (sizes.constant_right && !IsTall(sizes)) return std::max<int64_t>(1, sizes.depth());
+    if (sizes.right_is_packed && !IsTall(sizes)) return std::max<int64_t>(1, sizes.depth());
     if (std::abs(sizes.right_step) * sizes.element_size > 1024) return 16;
   }
   // A tile's left rows take under half of L1.
@@ -79,18 +79,22 @@ void ProductSchedule::CutDepth(const ProductSizes& sizes) {
 void ProductSchedule::CutOutput(const ProductSizes& sizes, int workers) {
   // A quarter of L2 each for a block of weights, the next one, the output's block and the left rows.
   const int64_t quarter = Caches().level2 / 4 / sizes.element_size;
-  const bool streams = HasOneTile(sizes) && (sizes.constant_right || sizes.right_step != 0);
+  const bool streams = HasOneTile(sizes) && (sizes.right_is_packed || sizes.right_step != 0);
   column_unit = sizes.panel_width == 1 ? 4 : sizes.panel_width;
   const int64_t column_units = CeilDiv(sizes.columns, column_unit);
   const int64_t most_columns = quarter / (streams ? sizes.rows : std::max(most_depth, 2 * kTileRows));
-  column_blocks = CeilDiv(column_units, std::max<int64_t>(1, most_columns / column_unit));
+  const int64_t step_units = std::max<int64_t>(1, most_columns / column_unit);
+  column_step = step_units * column_unit;
+  // A copy of the left rows should serve many columns.
+  column_blocks = CeilDiv(column_units, sizes.copies_left ? 8 * step_units : step_units);
 
   // If the weights stay in cache, small blocks cost nothing, and the callback finds them in L1.
-  const bool weights_stay = column_blocks == 1 && depth_blocks.size() == 1 && sizes.constant_right;
+  const bool weights_stay = column_blocks == 1 && depth_blocks.size() == 1 && sizes.right_is_packed;
   const int64_t most_outputs = weights_stay ? Caches().level1 / 2 / sizes.element_size : quarter;
   const int64_t least_rows = weights_stay ? 4 * kTileRows : 2 * kLeastRowsPerFetch;
-  const int64_t most_rows =
-      std::clamp(most_outputs / CeilDiv(sizes.columns, column_blocks), least_rows, kMostBlockRows);
+  const int64_t most_rows = std::clamp(
+      most_outputs / std::max(CeilDiv(sizes.columns, column_blocks), sizes.copies_left ? most_depth : 1),
+      least_rows, kMostBlockRows);
   const int64_t tiles = CeilDiv(sizes.rows, kTileRows);
   row_blocks = CeilDiv(tiles, most_rows / kTileRows);
 
@@ -99,8 +103,8 @@ void ProductSchedule::CutOutput(const ProductSizes& sizes, int workers) {
   const int64_t shares = std::min<int64_t>(tasks, workers);
   // Sharing out rows keeps each worker's activations in its own cache from one product to the next.
   by_rows =
-      sizes.rows >= sizes.columns || (sizes.constant_right && sizes.rows >= kLeastRowsPerFetch * shares);
-  if (matrices >= tasks || (matrices % shares == 0 && !sizes.constant_right)) return;
+      sizes.rows >= sizes.columns || (sizes.right_is_packed && sizes.rows >= kLeastRowsPerFetch * shares);
+  if (matrices >= tasks || (matrices % shares == 0 && !sizes.right_is_packed)) return;
 
   const int64_t wanted = CeilDiv(tasks, matrices);
   if (by_rows) {

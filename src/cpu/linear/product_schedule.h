@@ -19,7 +19,8 @@ struct ProductSizes {
   int64_t panel_width;  // 1 for the dot kernel.
   int64_t lanes;
   int64_t element_size;
-  bool constant_right;
+  bool right_is_packed;  // Before the blocks run, and not by each of them.
+  bool copies_left;
   int64_t right_step;  // Of a right operand that is read in place, or else 0.
 
   int64_t depth() const { return segments * segment_length; }
@@ -45,6 +46,8 @@ struct ProductSchedule {
   int64_t row_blocks = 1;
   int64_t column_blocks = 1;
   int64_t column_unit = 1;
+  // A block's columns are done this many at a time.
+  int64_t column_step = 1;
   // Whether each worker takes some of the rows, or else some of the columns.
   bool by_rows = true;
   int64_t tasks = 1;

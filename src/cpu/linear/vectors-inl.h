@@ -96,78 +96,63 @@ struct PartVector {
   int64_t count;
 };
 
+// Hides where a value came from. Otherwise the compiler hoists each address that it can derive out of the
+// loops, and then has to keep them on the stack.
+template <typename Word>
+HWY_INLINE void KeepInRegister(Word& word) {
+  asm volatile("" : "+r"(word));
+}
+
 // NaN stays NaN.
-template <typename V>
-HWY_INLINE V Clamped(V value, V min, V max) {
+template <bool kFromBelow, typename V>
+HWY_INLINE V Limited(V value, V limit) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
   // These instructions give their second operand if either is NaN.
-  return hn::Min(max, hn::Max(min, value));
+  return kFromBelow ? hn::Max(limit, value) : hn::Min(limit, value);
 #else
-  const V raised = hn::IfThenElse(hn::Lt(value, min), min, value);
-  return hn::IfThenElse(hn::Gt(raised, max), max, raised);
+  return hn::IfThenElse(kFromBelow ? hn::Lt(value, limit) : hn::Gt(value, limit), limit, value);
 #endif
 }
 
-// Finishes and stores a tile of sums. Its row r starts at `out + rows[r] + column`.
+template <bool kFromBelow, typename T, size_t kRows, size_t kVectors>
+HWY_INLINE void LimitTile(Vector<T> (&sums)[kRows][kVectors], double limit) {
+  const Vector<T> limits = hn::Set(Tag<T>(), static_cast<T>(limit));
+  MILLRACE_UNROLL for (size_t i = 0; i < kRows * kVectors; ++i) {
+    sums[i / kVectors][i % kVectors] = Limited<kFromBelow>(sums[i / kVectors][i % kVectors], limits);
+  }
+}
+
+// Finishes and stores the first `row_count` rows of a tile of sums. Row r starts at `out + rows[r] + column`.
 template <typename T, size_t kRows, size_t kVectors, typename Access>
 HWY_INLINE void StoreTile(Vector<T> (&sums)[kRows][kVectors], const Destination& to, const int64_t* rows,
-                          int64_t column, Access access) {
-  constexpr size_t kCount = kRows * kVectors;
+                          int64_t column, Access access, size_t row_count = kRows) {
   if (to.bias != nullptr) {
-    const T* bias = static_cast<const T*>(to.bias) + column;
-    MILLRACE_UNROLL for (size_t i = 0; i < kCount; ++i) {
-      Vector<T>& sum = sums[i % kRows][i / kRows];
-      sum = hn::Add(sum, access.Load(bias + i / kRows * kLanes<T>));
+    MILLRACE_UNROLL for (size_t v = 0; v < kVectors; ++v) {
+      const Vector<T> bias = access.Load(static_cast<const T*>(to.bias) + column + v * kLanes<T>);
+      MILLRACE_UNROLL for (size_t r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], bias);
     }
   }
   if (to.addend != nullptr) {
     const T* addend = static_cast<const T*>(to.addend) + column;
-    MILLRACE_UNROLL for (size_t i = 0; i < kCount; ++i) {
-      Vector<T>& sum = sums[i / kVectors][i % kVectors];
-      sum = hn::Add(sum, access.Load(addend + rows[i / kVectors] + i % kVectors * kLanes<T>));
+    KeepInRegister(addend);
+    MILLRACE_UNROLL for (size_t r = 0; r < kRows; ++r) {
+      if (r >= row_count) break;
+      MILLRACE_UNROLL for (size_t v = 0; v < kVectors; ++v) {
+        sums[r][v] = hn::Add(sums[r][v], access.Load(addend + rows[r] + v * kLanes<T>));
+      }
     }
   }
   if constexpr (std::is_floating_point_v<T>) {
-    if (to.clamps) {
-      const Vector<T> min = hn::Set(Tag<T>(), static_cast<T>(to.min));
-      const Vector<T> max = hn::Set(Tag<T>(), static_cast<T>(to.max));
-      MILLRACE_UNROLL for (size_t i = 0; i < kCount; ++i) {
-        sums[i / kVectors][i % kVectors] = Clamped(sums[i / kVectors][i % kVectors], min, max);
-      }
-    }
+    if (to.has_min) LimitTile<true, T>(sums, to.min);
+    if (to.has_max) LimitTile<false, T>(sums, to.max);
   }
-  T* const out = static_cast<T*>(to.out) + column;
+  T* out = static_cast<T*>(to.out) + column;
+  KeepInRegister(out);
   MILLRACE_UNROLL for (size_t r = 0; r < kRows; ++r) {
+    if (r >= row_count) break;
     T* const row = out + rows[r];
     MILLRACE_UNROLL for (size_t v = 0; v < kVectors; ++v) access.Store(sums[r][v], row + v * kLanes<T>);
   }
-}
-
-// The same for a tile of any size, in memory, whose rows are padded to whole vectors and `stride` apart.
-template <typename T>
-HWY_NOINLINE void StoreRagged(const T* sums, int64_t stride, int64_t row_count, int64_t columns,
-                              const Destination& to, const int64_t* rows, int64_t column) {
-  for (int64_t r = 0; r < row_count; ++r) {
-    for (int64_t c = 0; c < columns; c += kLanes<T>) {
-      Vector<T> sum[1][1] = {{hn::LoadU(Tag<T>(), sums + r * stride + c)}};
-      if (c + kLanes<T> <= columns) {
-        StoreTile<T>(sum, to, rows + r, column + c, WholeVector<T>());
-      } else {
-        StoreTile<T>(sum, to, rows + r, column + c, PartVector<T>{columns - c});
-      }
-    }
-  }
-}
-
-// Stores the first `row_count` rows and `columns` columns of a tile.
-template <typename T, size_t kRows, size_t kVectors>
-HWY_INLINE void StorePartOfTile(Vector<T> (&sums)[kRows][kVectors], int64_t row_count, int64_t columns,
-                                const Destination& to, const int64_t* rows, int64_t column) {
-  HWY_ALIGN T spilled[kRows * kVectors * kLanes<T>];
-  MILLRACE_UNROLL for (size_t i = 0; i < kRows * kVectors; ++i) {
-    hn::Store(sums[i / kVectors][i % kVectors], Tag<T>(), spilled + i * kLanes<T>);
-  }
-  StoreRagged(spilled, kVectors * kLanes<T>, row_count, columns, to, rows, column);
 }
 
 template <typename T, size_t kRows, size_t kVectors>

@@ -13,21 +13,20 @@ HWY_BEFORE_NAMESPACE();
 namespace millrace::cpu::HWY_NAMESPACE {
 namespace {
 
-// Eight sums keep two FMA units busy, and leave registers for a row of up to 7 weights.
-constexpr int kPixels = 8;
-
-// Adds one row of taps to the sums of kPixels neighbours. With a fixed window, each input is loaded once for
-// all the taps that meet it. `inside` has a bit for each input that is not padding: the branches cost
-// nothing, being the same for all channels.
-template <typename T, int kWindow, int kStride, typename Access>
-HWY_INLINE void AddFixedTaps(const T* input, int64_t at, int64_t channels, uint32_t inside, const T* weights,
-                             Vector<T> (&sums)[kPixels][1], Access access) {
-  Vector<T> taps[kWindow];
-  MILLRACE_UNROLL for (int t = 0; t < kWindow; ++t) taps[t] = hn::Load(Tag<T>(), weights + t * kLanes<T>);
-  MILLRACE_UNROLL for (int i = 0; i < (kPixels - 1) * kStride + kWindow; ++i, at += channels) {
-    if ((inside >> i & 1) == 0) [[unlikely]]
-      continue;
-    const Vector<T> value = access.Load(input + at);
+// Adds one row of taps to the sums of neighbouring pixels, and loads each input once for all the taps that
+// meet it. Up to half a window at either end may be padding.
+template <int kWindow, int kStride, size_t kPixels>
+HWY_INLINE void AddFixedTaps(uintptr_t input, int64_t pixel_bytes, int64_t missing_first,
+                             int64_t missing_last, const float* weights, Vector<float> (&sums)[kPixels][1]) {
+  constexpr int kInputs = (kPixels - 1) * kStride + kWindow;
+  const Tag<float> d;
+  Vector<float> taps[kWindow];
+  MILLRACE_UNROLL for (int t = 0; t < kWindow; ++t) taps[t] = hn::Load(d, weights + t * kLanes<float>);
+  MILLRACE_UNROLL for (int i = 0; i < kInputs; ++i, input += pixel_bytes) {
+    KeepInRegister(input);
+    if (i < kWindow / 2 && i < missing_first) continue;
+    if (kInputs - i <= kWindow / 2 && kInputs - i <= missing_last) continue;
+    const Vector<float> value = hn::LoadU(d, reinterpret_cast<const float*>(input));
     MILLRACE_UNROLL for (int t = 0; t < kWindow; ++t) {
       const int pixel = (i - t) / kStride;
       if (i >= t && (i - t) % kStride == 0 && pixel < kPixels)
@@ -36,64 +35,124 @@ HWY_INLINE void AddFixedTaps(const T* input, int64_t at, int64_t channels, uint3
   }
 }
 
-template <typename T, typename Access>
-HWY_INLINE void AddAnyTaps(const T* input, int64_t start, int64_t channels, const WindowAxis& axis,
-                           const T* weights, Vector<T> (&sums)[kPixels][1], Access access) {
-  for (int64_t t = 0; t < axis.window; ++t, start += axis.window_dilation) {
-    const Vector<T> tap = hn::Load(Tag<T>(), weights + t * kLanes<T>);
-    int64_t source = start;
-    MILLRACE_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel, source += axis.stride) {
-      if (static_cast<uint64_t>(source) >= static_cast<uint64_t>(axis.input)) [[unlikely]]
-        continue;
-      sums[pixel][0] = hn::MulAdd(access.Load(input + source * channels), tap, sums[pixel][0]);
+// Does kPixels pixels in the first `channels` channels, or returns false if they meet too much padding.
+template <int kWindow, int kStride, int kPixels>
+HWY_INLINE bool TryFixedTiles(const DepthwiseLine& line, int64_t first, int64_t channels) {
+  const int64_t start = first * kStride - line.axis.pad_low;
+  const int64_t overhang = start + (kPixels - 1) * kStride + kWindow - line.axis.input;
+  if (std::max(-start, overhang) > kWindow / 2) return false;
+  const int64_t pixel_bytes = line.channels * sizeof(float);
+  const int64_t row_bytes = line.axis.input * pixel_bytes;
+  int64_t out_pixels[kPixels];
+  MILLRACE_UNROLL for (int i = 0; i < kPixels; ++i) out_pixels[i] = (first + i) * line.out_step;
+
+  // An integer, because it may point before the input.
+  uintptr_t input = reinterpret_cast<uintptr_t>(line.input) + start * pixel_bytes;
+  const auto* panel = static_cast<const float*>(line.weights);
+  for (int64_t c = 0; c < channels;
+       c += kLanes<float>, input += sizeof(Vector<float>), panel += line.panel_stride) {
+    Vector<float> sums[kPixels][1];
+    ClearTile<float>(sums);
+    for (const WindowRow& row : line.rows) {
+      AddFixedTaps<kWindow, kStride>(input + row.source * row_bytes, pixel_bytes, -start, overhang,
+                                     panel + row.tap * kWindow * kLanes<float>, sums);
     }
+    StoreTile<float>(sums, line.to, out_pixels, c, WholeVector<float>());
   }
+  return true;
 }
 
-// Up to kPixels pixels, in the channels of whole vectors or in those that remain. kWindow is 0 for any
-// window.
-template <typename T, int kWindow, int kStride, typename Access>
-HWY_INLINE void DepthwiseTiles(const DepthwiseLine& line, Range pixels, Range some_channels, Access access) {
-  const int64_t channels = line.channels;
-  const int64_t row_size = line.axis.input * channels;
-  const int64_t start = pixels.first * line.axis.stride - line.axis.pad_low;
-  const auto bits_below = [](int64_t count) {
-    return (uint32_t{1} << std::clamp<int64_t>(count, 0, 31)) - 1;
-  };
-  const uint32_t inside = bits_below(line.axis.input - start) & ~bits_below(-start);
-  int64_t out_pixels[kPixels];
-  for (int i = 0; i < kPixels; ++i) out_pixels[i] = (pixels.first + i) * line.out_step;
-
-  const T* panel = static_cast<const T*>(line.weights) + some_channels.first / kLanes<T> * line.panel_stride;
-  for (int64_t c = some_channels.first; c < some_channels.end(); c += kLanes<T>, panel += line.panel_stride) {
-    Vector<T> sums[kPixels][1];
-    ClearTile<T>(sums);
-    for (const WindowRow& row : line.rows) {
-      const T* input = static_cast<const T*>(line.input) + row.source * row_size + c;
-      if constexpr (kWindow == 0) {
-        AddAnyTaps(input, start, channels, line.axis, panel + row.tap * line.axis.window * kLanes<T>, sums,
-                   access);
-      } else {
-        AddFixedTaps<T, kWindow, kStride>(input, start * channels, channels, inside,
-                                          panel + row.tap * kWindow * kLanes<T>, sums, access);
+// One vector of channels of up to 8 pixels, for any window. It adds the taps in the same order.
+template <typename T, typename Access>
+HWY_INLINE void AnyTile(const DepthwiseLine& line, Range pixels, int64_t c, Access access) {
+  constexpr int kPixels = 8;
+  const WindowAxis& axis = line.axis;
+  const T* panel = static_cast<const T*>(line.weights) + c / kLanes<T> * line.panel_stride;
+  Vector<T> sums[kPixels][1];
+  ClearTile<T>(sums);
+  for (const WindowRow& row : line.rows) {
+    const T* input = static_cast<const T*>(line.input) + line.Offset(row, 0) + c;
+    for (int64_t t = 0; t < axis.window; ++t) {
+      const Vector<T> tap = hn::Load(Tag<T>(), panel + (row.tap * axis.window + t) * kLanes<T>);
+      int64_t source = pixels.first * axis.stride + t * axis.window_dilation - axis.pad_low;
+      int64_t at = source * line.channels;
+      MILLRACE_UNROLL for (int i = 0; i < kPixels;
+                           ++i, source += axis.stride, at += axis.stride * line.channels) {
+        KeepInRegister(source);
+        KeepInRegister(at);
+        if (static_cast<uint64_t>(source) < static_cast<uint64_t>(axis.input)) [[likely]] {
+          sums[i][0] = hn::MulAdd(access.Load(input + at), tap, sums[i][0]);
+        }
       }
     }
-    if (pixels.count == kPixels) {
-      StoreTile<T>(sums, line.to, out_pixels, c, access);
-    } else {
-      StorePartOfTile<T>(sums, pixels.count, std::min(kLanes<T>, channels - c), line.to, out_pixels, c);
-    }
+  }
+  int64_t out_pixels[kPixels];
+  MILLRACE_UNROLL for (int i = 0; i < kPixels; ++i) out_pixels[i] = (pixels.first + i) * line.out_step;
+  StoreTile<T>(sums, line.to, out_pixels, c, access, pixels.count);
+}
+
+template <typename T>
+HWY_NOINLINE void AnyTiles(const DepthwiseLine& line, Range pixels, int64_t first_channel) {
+  for (int64_t first = pixels.first; first < pixels.end(); first += 8) {
+    const Range some = {first, std::min<int64_t>(8, pixels.end() - first)};
+    int64_t c = first_channel;
+    for (; c + kLanes<T> <= line.channels; c += kLanes<T>) AnyTile<T>(line, some, c, WholeVector<T>());
+    if (c < line.channels) AnyTile<T>(line, some, c, PartVector<T>{line.channels - c});
   }
 }
 
-template <typename T, int kWindow, int kStride>
-void Depthwise(const DepthwiseLine& line) {
-  const int64_t rest = line.channels % kLanes<T>;
-  const int64_t whole = line.channels - rest;
+template <typename T>
+void AnyDepthwise(const DepthwiseLine& line) {
+  AnyTiles<T>(line, line.pixels, 0);
+}
+
+template <int kWindow, int kStride, int kPixels>
+void FixedDepthwise(const DepthwiseLine& line) {
+  const int64_t whole = line.channels / kLanes<float> * kLanes<float>;
+  // The last tile steps back over pixels that are done, unless that would add a residual twice.
+  const bool steps_back = line.pixels.count >= kPixels && line.to.addend != line.to.out;
   for (int64_t first = line.pixels.first; first < line.pixels.end(); first += kPixels) {
-    const Range pixels = {first, std::min<int64_t>(kPixels, line.pixels.end() - first)};
-    DepthwiseTiles<T, kWindow, kStride>(line, pixels, {0, whole}, WholeVector<T>());
-    if (rest != 0) DepthwiseTiles<T, kWindow, kStride>(line, pixels, {whole, rest}, PartVector<T>{rest});
+    const int64_t count = std::min<int64_t>(kPixels, line.pixels.end() - first);
+    const bool done = (count == kPixels || steps_back) &&
+                      TryFixedTiles<kWindow, kStride, kPixels>(line, first + count - kPixels, whole);
+    if (!done || whole < line.channels) AnyTiles<float>(line, {first, count}, done ? whole : 0);
+  }
+}
+
+template <int kWindow, int kStride>
+DepthwiseKernel FixedDepthwiseFor(const WindowAxis& axis) {
+  return PixelsPerTile(axis.output()) == 7 ? FixedDepthwise<kWindow, kStride, 7>
+                                           : FixedDepthwise<kWindow, kStride, 8>;
+}
+
+// Adds the products of one line to each tap's sums, in the channels of one vector.
+template <typename Access>
+HWY_INLINE void AddTapGradients(const WindowLine& line, const float* out_gradient, float* sums, int64_t c,
+                                Access access) {
+  const WindowAxis& axis = line.axis;
+  const int64_t step = axis.stride * line.channels;
+  for (int64_t t = 0; t < axis.window; ++t) {
+    // Seen from one tap, the output is a window that slides by the dilation.
+    const WindowAxis swapped = {axis.input, line.pixels.count, axis.window_dilation, axis.pad_low,
+                                0,          axis.stride};
+    const WindowAxis::Taps pixels = swapped.TapsAt(t);
+    if (pixels.count == 0) continue;
+    for (const WindowRow& row : line.rows) {
+      const float* input = static_cast<const float*>(line.input) + line.Offset(row, pixels.first_source) + c;
+      const float* factors = out_gradient + pixels.first * line.channels + c;
+      float* sum = sums + (row.tap * axis.window + t) * line.channels + c;
+      Vector<float> parts[4] = {access.Load(sum), hn::Zero(Tag<float>()), hn::Zero(Tag<float>()),
+                                hn::Zero(Tag<float>())};
+      const auto add = [&](int64_t i, Vector<float>& part) HWY_ATTR {
+        part = hn::MulAdd(access.Load(input + i * step), access.Load(factors + i * line.channels), part);
+      };
+      int64_t i = 0;
+      for (; i + 4 <= pixels.count; i += 4) {
+        MILLRACE_UNROLL for (int p = 0; p < 4; ++p) add(i + p, parts[p]);
+      }
+      for (; i < pixels.count; ++i) add(i, parts[0]);
+      access.Store(hn::Add(hn::Add(parts[0], parts[1]), hn::Add(parts[2], parts[3])), sum);
+    }
   }
 }
 
@@ -193,18 +252,25 @@ void Scatter(const WindowLine& shared_line, const void* source_row, void* gradie
 }  // namespace
 
 DepthwiseKernel ChooseDepthwise(DType dtype, [[maybe_unused]] const WindowAxis& axis) {
-  if (dtype == DType::kF64) return Depthwise<double, 0, 0>;
-  if constexpr (kTuned<float>) {
-    const auto is = [&](int64_t window, int64_t stride) {
-      return axis.window == window && axis.stride == stride && axis.window_dilation == 1;
-    };
-    if (is(3, 1)) return Depthwise<float, 3, 1>;
-    if (is(3, 2)) return Depthwise<float, 3, 2>;
-    if (is(5, 1)) return Depthwise<float, 5, 1>;
-    if (is(5, 2)) return Depthwise<float, 5, 2>;
-    if (is(7, 1)) return Depthwise<float, 7, 1>;
-  }
-  return Depthwise<float, 0, 0>;
+  if (dtype == DType::kF64) return AnyDepthwise<double>;
+#if HWY_NATIVE_FMA
+  const auto is = [&](int64_t window, int64_t stride) {
+    return axis.window == window && axis.stride == stride && axis.window_dilation == 1;
+  };
+  if (is(3, 1)) return FixedDepthwiseFor<3, 1>(axis);
+  if (is(3, 2)) return FixedDepthwiseFor<3, 2>(axis);
+  if (is(5, 1)) return FixedDepthwiseFor<5, 1>(axis);
+  if (is(5, 2)) return FixedDepthwiseFor<5, 2>(axis);
+  if (is(7, 1)) return FixedDepthwiseFor<7, 1>(axis);
+#endif
+  return AnyDepthwise<float>;
+}
+
+void DepthwiseGradient(const WindowLine& line, const float* out_gradient, float* sums) {
+  int64_t c = 0;
+  for (; c + kLanes<float> <= line.channels; c += kLanes<float>)
+    AddTapGradients(line, out_gradient, sums, c, WholeVector<float>());
+  if (c < line.channels) AddTapGradients(line, out_gradient, sums, c, PartVector<float>{line.channels - c});
 }
 
 PoolingKernels ChoosePooling(PoolKind kind) {
@@ -222,6 +288,8 @@ namespace millrace::cpu {
 DepthwiseKernel DepthwiseKernelFor(DType dtype, const WindowAxis& axis) {
   return MILLRACE_FOR_TARGET(ChooseDepthwise)(dtype, axis);
 }
+
+DepthwiseGradientKernel FindDepthwiseGradientKernel() { return MILLRACE_FOR_TARGET(DepthwiseGradient); }
 
 PoolingKernels VectorPoolingKernels(PoolKind kind) { return MILLRACE_FOR_TARGET(ChoosePooling)(kind); }
 

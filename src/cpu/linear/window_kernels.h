@@ -23,6 +23,10 @@ struct WindowLine {
   }
 };
 
+// A tile of 8 pixels keeps two FMA units busy and leaves registers for a row of 7 weights. One of 7 is nearly
+// as good, and is chosen where it wastes less of a row.
+inline int64_t PixelsPerTile(int64_t width) { return RoundUp(width, 7) < RoundUp(width, 8) ? 7 : 8; }
+
 // Shares out the rows of an output, in pieces if they are few, and calls body(line, row, worker) on each.
 // `cycles` is the cost of a tap on a pixel.
 void ForEachLine(const WindowAxes& axes, int64_t batch, const void* input, int64_t channels, double cycles,
@@ -39,6 +43,10 @@ using DepthwiseKernel = void (*)(const DepthwiseLine&);
 
 // For float32 or float64, on the current target. The axis has no input dilation.
 DepthwiseKernel DepthwiseKernelFor(DType dtype, const WindowAxis& axis);
+
+// Adds the part of a whole row of the output to `sums`, the gradient of a depthwise kernel.
+using DepthwiseGradientKernel = void (*)(const WindowLine& line, const float* out_gradient_row, float* sums);
+DepthwiseGradientKernel FindDepthwiseGradientKernel();
 
 // `out` and `source` point at the row's pixel 0. `gradient` is laid out as the input.
 struct PoolingKernels {

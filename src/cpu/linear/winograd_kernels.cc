@@ -107,29 +107,32 @@ HWY_INLINE void TransformSquare(const Load& load, const StoreRow& store_row) {
   }
 }
 
+// Stores rows that come in order.
 template <int kSide>
-HWY_INLINE auto PointStorer(float* points, int64_t point_stride) {
-  return [=](int y, const V* row) HWY_ATTR {
-    MILLRACE_UNROLL for (int x = 0; x < kSide; ++x)
-        hn::Store(row[x], Tag<float>(), points + (y * kSide + x) * point_stride);
-  };
+HWY_INLINE void StorePoints(const V* row, float*& points, int64_t point_stride) {
+  MILLRACE_UNROLL for (int x = 0; x < kSide; ++x, points += point_stride) {
+    KeepInRegister(points);
+    hn::Store(row[x], Tag<float>(), points);
+  }
 }
 
 template <int kTile>
 void TransformWeights(const float* taps, int64_t count, float* points, int64_t point_stride) {
   for (int64_t i = 0; i < count; i += kLanes<float>) {
+    float* next = points + i;
     TransformSquare<3, kTile + 2, Transforms<kTile>::Weights>(
         [&](int tap) HWY_ATTR { return hn::Load(Tag<float>(), taps + tap * count + i); },
-        PointStorer<kTile + 2>(points + i, point_stride));
+        [&](int, const V* row) HWY_ATTR { StorePoints<kTile + 2>(row, next, point_stride); });
   }
 }
 
 template <int kTile>
 void TransformInput(const float* const* patch, int64_t channels, float* points, int64_t point_stride) {
   const auto transform = [&](int64_t c, auto access) HWY_ATTR {
+    float* next = points + c;
     TransformSquare<kTile + 2, kTile + 2, Transforms<kTile>::Input>(
         [&](int pixel) HWY_ATTR { return access.Load(patch[pixel] + c); },
-        PointStorer<kTile + 2>(points + c, point_stride));
+        [&](int, const V* row) HWY_ATTR { StorePoints<kTile + 2>(row, next, point_stride); });
   };
   int64_t c = 0;
   for (; c + kLanes<float> <= channels; c += kLanes<float>) transform(c, WholeVector<float>());
@@ -155,10 +158,10 @@ int64_t TransformOutput(const float* points, int64_t point_stride, int64_t chann
     for (int64_t y = 0; y < rows; ++y) {
       V sums[kTile][1];
       MILLRACE_UNROLL for (int x = 0; x < kTile; ++x) sums[x][0] = tile[y][x];
-      if (pixels == kTile && count == kLanes<float>) {
-        StoreTile<float>(sums, to, offsets + y * kTile, c, WholeVector<float>());
+      if (count == kLanes<float>) [[likely]] {
+        StoreTile<float>(sums, to, offsets + y * kTile, c, WholeVector<float>(), pixels);
       } else {
-        StorePartOfTile<float>(sums, pixels, count, to, offsets + y * kTile, c);
+        StoreTile<float>(sums, to, offsets + y * kTile, c, PartVector<float>{count}, pixels);
       }
     }
   }
