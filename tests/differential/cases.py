@@ -43,6 +43,11 @@ def convert(values, dtype):
 class Random(np.random.RandomState):
     """NumPy never changes this generator's stream, so recorded answers stay valid."""
 
+    def __init__(self, name, seed):
+        super().__init__([zlib.crc32(name.encode()), seed])
+        # For a generator that takes its ops in turn, so that the first few cases cover them all.
+        self.seed_number = seed
+
     def pick(self, *choices):
         return choices[self.randint(len(choices))]
 
@@ -126,7 +131,7 @@ class Generator:
     recorded: int
 
     def case(self, seed):
-        return self.function(Random([zlib.crc32(self.name.encode()), seed]))
+        return self.function(Random(self.name, seed))
 
 
 GENERATORS = {}

@@ -9,6 +9,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "python"))
@@ -48,7 +49,10 @@ def outcomes(library, jobs):
     settings = {"MILLRACE_LIBRARY": str(library), "LD_LIBRARY_PATH": search_path, "TF_CPP_MIN_LOG_LEVEL": "3"}
     while done < len(jobs):
         command, pipe = [sys.executable, __file__, "--work"], subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=os.environ | settings) as worker:
+        with (
+            tempfile.TemporaryFile("w+") as log,
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=os.environ | settings) as worker,
+        ):
             pickle.dump(jobs[done:], worker.stdin)
             worker.stdin.close()
             while done < len(jobs):
@@ -57,7 +61,8 @@ def outcomes(library, jobs):
                     yield Outcome(*pickle.load(worker.stdout))
                 except (EOFError, pickle.UnpicklingError):
                     if worker.wait() > 0:
-                        sys.exit(f"the case {jobs[done - 1]} is faulty")
+                        log.seek(0)
+                        sys.exit(f"{log.read()[-3000:]}the case {jobs[done - 1]} could not be run on {library}")
                     yield Outcome(CRASHED, signal.strsignal(-worker.returncode))
                     break
 
