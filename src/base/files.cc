@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <map>
 #include <mutex>
@@ -155,6 +156,13 @@ bool FileExists(const std::string& path) {
 std::string ParentFolder(std::string_view path) {
   const size_t slash = path.rfind('/');
   return slash == std::string_view::npos ? "." : std::string(path.substr(0, std::max<size_t>(slash, 1)));
+}
+
+std::string AbsolutePath(const std::string& path) {
+  if (path.starts_with('/')) return path;
+  char working[PATH_MAX];
+  if (getcwd(working, sizeof(working)) == nullptr) FailOnFile("find the working folder for", path);
+  return fmt::format("{}/{}", working, path);
 }
 
 void MakeFolders(const std::string& path) {

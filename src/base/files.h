@@ -73,6 +73,8 @@ class OutputFile {
 bool FileExists(const std::string& path);
 // The text before the last slash, or "." where there is none.
 std::string ParentFolder(std::string_view path);
+// Puts the working folder before a relative path. It follows no links.
+std::string AbsolutePath(const std::string& path);
 // Makes the folder and any that are missing above it.
 void MakeFolders(const std::string& path);
 

@@ -25,6 +25,8 @@ std::string Serialize(const SessionConfig& config);
 
 struct RunOptions {
   int64_t timeout_ms = 0;
+  // Whether a model's nodes may touch the files that fed strings name; see ops/file_access.h.
+  bool feeds_grant_file_access = true;
 };
 
 RunOptions ParseRunOptions(std::string_view bytes);

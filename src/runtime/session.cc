@@ -100,7 +100,8 @@ void Session::Run(const runtime::Request& request, std::span<const Tensor> value
             values[i].dtype());
   }
   const int64_t timeout_ms = options.timeout_ms > 0 ? options.timeout_ms : config_.operation_timeout_ms;
-  runtime::Run run(state_->engine, CancellationOf(closed_, timeout_ms), values);
+  runtime::Run run(state_->engine, CancellationOf(closed_, timeout_ms),
+                   options.feeds_grant_file_access ? values : std::span<const Tensor>());
   try {
     runtime::Execute(*prepared->program, run, values, results);
   } catch (const Error& error) {

@@ -1,0 +1,101 @@
+#include "cli/call.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "base/files.h"
+#include "base/name_list.h"
+#include "cli/npy.h"
+
+namespace millrace::cli {
+namespace {
+
+// Floats may round, as NumPy's default float64 must to reach a float32 input. Nothing else may change.
+Tensor Converted(const Tensor& given, DType dtype) {
+  if (given.dtype() == dtype) return given;
+  const DType stored = StorageType(dtype);
+  Require(kPlain.Has(given.dtype()) && kPlain.Has(stored) && (IsComplex(dtype) || !IsComplex(given.dtype())),
+          "it takes {}, but the file holds {}", dtype, given.dtype());
+  const Tensor converted = given.ConvertedTo(stored);
+  const bool may_round = kInexact.Has(given.dtype()) && kInexact.Has(dtype);
+  for (int64_t i = 0; i < given.size(); ++i) {
+    const double before = given.DoubleAt(i);
+    const double after = converted.DoubleAt(i);
+    // A double cannot tell large integers apart, and IntAt cannot tell signs.
+    const bool is_kept = may_round
+                             ? std::isinf(before) == std::isinf(after)
+                             : before == after && (before >= 0x1p63 || given.IntAt(i) == converted.IntAt(i));
+    if (is_kept) continue;
+    Fail(Code::kInvalidArgument, "it takes {}, which cannot hold the {} value {} at position {}", dtype,
+         given.dtype(), ElementToString(given, i), i);
+  }
+  return converted.Bitcast(dtype, given.dims());
+}
+
+struct InputArgument {
+  std::string name;
+  std::string path;
+};
+
+InputArgument Split(const std::string& argument, const Signature& signature) {
+  const size_t equals = argument.find('=');
+  if (equals != std::string::npos && !FileExists(argument))
+    return {argument.substr(0, equals), argument.substr(equals + 1)};
+  Require(signature.inputs.size() == 1, "write --input NAME={}, where NAME is one of {}", argument,
+          ListOf(signature.inputs, &TensorInfo::key));
+  return {signature.inputs[0].key, argument};
+}
+
+Tensor MadeUp(const TensorInfo& input, std::mt19937& random) {
+  // A batch of one, and other free sizes large enough to survive a few strided or unpadded convolutions.
+  constexpr int64_t kFreeSize = 64;
+  Dims dims = input.shape.value_or(Dims{1});
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] == kUnknownDim) dims[axis] = axis == 0 ? 1 : kFreeSize;
+  }
+  // Zero is a valid index, and the empty string a valid serialized Example.
+  if (!kInexact.Has(input.dtype)) return Tensor::Zeros(input.dtype, dims);
+  const Tensor values(DType::kF32, dims);
+  for (float& value : values.values<float>()) value = std::uniform_real_distribution<float>()(random);
+  return values.ConvertedTo(input.dtype);
+}
+
+}  // namespace
+
+ModelOptions OptionsOf(const ModelArguments& arguments) {
+  return {.tags = arguments.tags ? std::optional(SplitTags(*arguments.tags)) : std::nullopt,
+          .config = {.intra_op_threads = arguments.threads}};
+}
+
+Call::Call(const Model& model, const CallArguments& arguments)
+    : signature_(model.GetSignature(arguments.signature)) {
+  std::vector<std::string> names;
+  std::vector<std::string> paths;
+  for (const std::string& argument : arguments.inputs) {
+    const InputArgument input = Split(argument, signature_);
+    names.push_back(input.name);
+    paths.push_back(input.path);
+  }
+  if (model.is_frozen_graph() || !arguments.fetches.empty())
+    signature_ = model.Cut(signature_, names, arguments.fetches);
+  for (size_t i = 0; i < names.size(); ++i) {
+    const TensorInfo& input = signature_.inputs[signature_.InputIndex(names[i])];
+    try {
+      inputs_.push_back({input.key, Converted(ReadNpy(paths[i]), input.dtype)});
+    } catch (const Error& error) {
+      throw error.Within(fmt::format("the input '{}'", input.key));
+    }
+  }
+}
+
+void Call::MakeUpMissingInputs() {
+  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): timings should be repeatable.
+  for (const TensorInfo& input : signature_.inputs) {
+    if (input.default_value || std::ranges::find(inputs_, input.key, &NamedTensor::name) != inputs_.end())
+      continue;
+    inputs_.push_back({input.key, MadeUp(input, random)});
+  }
+}
+
+}  // namespace millrace::cli

@@ -1,0 +1,89 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/printing.h"
+
+namespace millrace::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kMisused = 2;
+
+void AddModelOptions(CLI::App& command, ModelArguments& model) {
+  command.add_option("MODEL", model.path, "A SavedModel folder, its saved_model.pb, or a frozen graph")
+      ->required();
+  command
+      .add_option_function<std::string>(
+          "--tags", [&model](const std::string& tags) { model.tags = tags; },
+          "The meta graph, as in serve,gpu (default: the only one, or serve)")
+      ->type_name("TAGS");
+}
+
+void AddCallOptions(CLI::App& command, CallArguments& call) {
+  AddModelOptions(command, call.model);
+  command.add_option("-i,--input", call.inputs, "An input; NAME= may be left out where there is only one")
+      ->type_name("NAME=FILE.npy");
+  command.add_option("-s,--signature", call.signature, "Default: serving_default, or the only one")
+      ->type_name("S");
+  command.add_option("-f,--fetch", call.fetches, "Compute only this output, or this tensor of the graph")
+      ->type_name("NAME");
+  command.add_option("-t,--threads", call.model.threads, "Default: one for each core")
+      ->check(CLI::Range(1, 4096));
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Inspects, runs and times TensorFlow models.", "millrace");
+  app.set_version_flag("--version", "millrace " MILLRACE_VERSION);
+  app.require_subcommand(0, 1);
+
+  ShowArguments show;
+  CLI::App* command =
+      app.add_subcommand("show", "List the signatures, the weights' size and unsupported ops");
+  AddModelOptions(*command, show.model);
+  command->add_flag("--json", show.json, "Print JSON");
+  command->callback([&] { Show(show); });
+
+  RunArguments run;
+  command = app.add_subcommand("run", "Run the model once on .npy files");
+  AddCallOptions(*command, run.call);
+  command->add_option("-o,--output", run.output_folder, "Write DIR/<output name>.npy")->type_name("DIR");
+  command->callback([&] { Run(run); });
+
+  BenchArguments bench;
+  command = app.add_subcommand("bench", "Measure cold start, latency and memory; missing inputs are made up");
+  AddCallOptions(*command, bench.call);
+  command->add_option("--seconds", bench.seconds, "How long to keep running (default: 1)")
+      ->check(CLI::Range(0.0, 86400.0));
+  command->add_flag("--json", bench.json, "Print JSON");
+  command->callback([&] { Bench(bench); });
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kMisused;
+  }
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return kMisused;
+  }
+  if (std::fflush(stdout) != 0) FailOnFile("write", "the standard output");
+  return 0;
+}
+
+}  // namespace
+}  // namespace millrace::cli
+
+int main(int argc, char** argv) {
+  using namespace millrace;
+  try {
+    return cli::Main(argc, argv);
+  } catch (...) {
+    const Error error = CurrentError();
+    std::fprintf(stderr, "millrace: %s: %s\n", std::string(CodeName(error.code())).c_str(),
+                 cli::Printable(error.message()).c_str());
+    return cli::kFailed;
+  }
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "base/tensor.h"
+
+namespace millrace::cli {
+
+// Takes any version, byte order and axis order that NumPy writes. Unicode strings become UTF-8.
+Tensor ReadNpy(const std::string& path);
+
+// NumPy has no bfloat16, so that is written as float32. Strings are written as bytes.
+void WriteNpy(const std::string& path, const Tensor& tensor);
+
+}  // namespace millrace::cli

@@ -1,0 +1,59 @@
+#include "cli/printing.h"
+
+#include <algorithm>
+
+namespace millrace::cli {
+namespace {
+
+// Three significant digits, in the first unit that keeps the number below 1000.
+std::string Scaled(double value, std::initializer_list<const char*> units) {
+  const char* const* unit = units.begin();
+  for (; value >= 999.5 && unit + 1 != units.end(); ++unit) value /= 1000;
+  return value >= 999.5 ? fmt::format("{:.0f} {}", value, *unit) : fmt::format("{:.3g} {}", value, *unit);
+}
+
+size_t LetterCount(std::string_view utf8) {
+  return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+}  // namespace
+
+std::string Printable(std::string_view text) {
+  std::string printable;
+  for (const unsigned char letter : text) {
+    printable += letter < ' ' || letter == 0x7f ? fmt::format("\\x{:02x}", letter)
+                                                : std::string(1, static_cast<char>(letter));
+  }
+  return printable;
+}
+
+std::string ShapeText(const PartialShape& shape) {
+  if (!shape) return "any shape";
+  std::string text;
+  for (const int64_t dim : *shape) text += (text.empty() ? "" : ", ") + (dim < 0 ? "?" : std::to_string(dim));
+  return "[" + text + "]";
+}
+
+std::string BytesText(int64_t bytes) { return Scaled(static_cast<double>(bytes), {"B", "kB", "MB", "GB"}); }
+
+std::string DurationText(double seconds) { return Scaled(seconds * 1e6, {"us", "ms", "s"}); }
+
+void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent) {
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i + 1 < row.size(); ++i)
+      widths[i] = std::max(widths[i], LetterCount(Printable(row[i])));
+  }
+  for (const auto& row : rows) {
+    std::string line(indent);
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = Printable(row[i]);
+      line += cell;
+      if (i + 1 < row.size()) line.append(widths[i] - LetterCount(cell) + 2, ' ');
+    }
+    fmt::print("{}\n", line);
+  }
+}
+
+}  // namespace millrace::cli
