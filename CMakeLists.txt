@@ -24,11 +24,9 @@ foreach(layer base proto ir passes cpu checkpoint ops graph runtime gradients ea
 endforeach()
 millrace_link_core()
 
-foreach(front_end capi cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${front_end}/CMakeLists.txt)
-    add_subdirectory(src/${front_end})
-  endif()
-endforeach()
+add_subdirectory(src/capi)
+add_subdirectory(src/cli)
+add_subdirectory(examples)
 
 if(MILLRACE_TESTS)
   enable_testing()

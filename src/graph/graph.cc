@@ -162,6 +162,7 @@ void Graph::Truncate(int count) {
   }
   for (; num_nodes() > count; nodes_.pop_back()) by_name_.erase(nodes_.back()->name());
   storage_.resize(nodes_.size());
+  std::erase_if(models_, [&](const Model& model) { return model.first >= count; });
 }
 
 void Graph::Mutate(Node& node, FunctionRef<void()> change) {
