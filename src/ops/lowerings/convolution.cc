@@ -118,9 +118,8 @@ Value InputGradient(OpContext& op) {
                         : layout.ToChannelsLast(sizes, rank, "input_sizes");
   const Geometry forward(op, dims, filter.partial_dims());
   RequireGradientDims(dy, forward.output);
-  if (Contains(forward.output, 0) || !IsFullyKnown(dims.from(1))) {
-    return layout.FromChannelsLast(op.builder().Zeros(dy.dtype(), dims));
-  }
+  if (!IsFullyKnown(dims + filter.partial_dims())) return layout.FromChannelsLast(OnlyShape(op, dims));
+  if (Contains(forward.output, 0)) return layout.FromChannelsLast(op.builder().Zeros(dy.dtype(), dims));
   const Value flipped = Reverse(Reshape(filter, forward.kernel), AxisRange(0, rank - 2));
   return layout.FromChannelsLast(Convolve(dy, SwapWithinGroups(flipped, rank - 2, forward.groups),
                                           Transposed(forward.window, forward.SpatialDims(dims)),
@@ -137,14 +136,15 @@ Value FilterGradient(OpContext& op) {
   Require(std::ssize(dims) == rank, "the filter must have rank {}, got shape {}", rank, dims);
   const Geometry forward(op, x.partial_dims(), dims);
   RequireGradientDims(dy, forward.output);
-  if (Contains(forward.output, 0) || !IsFullyKnown(dims)) return op.builder().Zeros(dy.dtype(), dims);
+  if (!IsFullyKnown(dims + x.partial_dims() + dy.partial_dims())) return OnlyShape(op, dims);
+  if (Contains(forward.output, 0)) return op.builder().Zeros(dy.dtype(), dims);
   Window window;
   for (int i = 0; i < rank - 2; ++i) {
     const WindowDim& w = forward.window[i];
-    const int64_t reach = (dy.partial_dim(i + 1) - 1) * w.stride + (w.size - 1) * w.window_dilation + 1;
+    const int64_t reach = (dy.dim(i + 1) - 1) * w.stride + (w.size - 1) * w.window_dilation + 1;
     window.push_back({.stride = w.window_dilation,
                       .pad_low = w.pad_low,
-                      .pad_high = reach - x.partial_dim(i + 1) - w.pad_low,
+                      .pad_high = reach - x.dim(i + 1) - w.pad_low,
                       .window_dilation = w.stride});
   }
   const Value sums =

@@ -122,6 +122,18 @@ Value Patches(Value x, const Window& spatial, Operand fill) {
   return Gather(Collapse(padded, 1, axes + 1), Collapse(position, axes, 2 * axes), 1);
 }
 
+Dims KnownImageSize(const OpContext& op, InputName input) {
+  op.Input(input, 1);
+  Dims size = op.KnownShape(input);
+  Require(size.size() == 2 && !Contains(size, 0), "{} must be a positive height and width, got {}",
+          op.NameOf(input), size);
+  return size;
+}
+
+Value OnlyShape(const OpContext& op, const Dims& dims) {
+  return op.builder().Parameter({op.output_dtype(), dims});
+}
+
 void RequireGradientDims(Value gradient, const Dims& result) {
   Require(MergeDims(gradient.partial_dims(), result).has_value(),
           "the gradient must have the shape of the result, {}, got {}", result, gradient.partial_dims());
