@@ -1,7 +1,4 @@
 # The C ABI, under TensorFlow's file names.
-if(NOT EXISTS ${PROJECT_SOURCE_DIR}/src/runtime/session.h)
-  return()
-endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(tensorflow SHARED ${sources})
 millrace_compile(tensorflow FAST)

@@ -20,8 +20,14 @@ struct Named {
         std::span<const char*> output_names, std::span<const char*> target_names) {
     const Graph& graph = GraphOf(session);
     const std::lock_guard lock(graph.mutex());
-    for (const char* name : input_names) inputs.push_back(ToTfOutput(graph.GetOutput(TextOf(name))));
-    for (const char* name : output_names) outputs.push_back(ToTfOutput(graph.GetOutput(TextOf(name))));
+    const auto find = [&](const char* name) {
+      const TensorName parsed = ParseTensorName(TextOf(name));
+      const Node* node = graph.FindNode(parsed.node);
+      Require(node != nullptr, "the graph has no tensor named '{}'", name);
+      return TF_Output{ToOperation(node), parsed.index};
+    };
+    std::transform(input_names.begin(), input_names.end(), std::back_inserter(inputs), find);
+    std::transform(output_names.begin(), output_names.end(), std::back_inserter(outputs), find);
     for (const char* name : target_names) {
       targets.push_back(ToOperation(graph.FindNode(ParseTensorName(TextOf(name)).node)));
       if (targets.back() == nullptr) Fail(Code::kNotFound, "the graph has no node named '{}'", name);

@@ -36,15 +36,21 @@ Buffer AdoptOrRelease(void* data, size_t length, Buffer::Cleanup deallocator, vo
   }
 }
 
-// Counts as the client's memory, so that no variable keeps it: clients refill their input tensors.
-Buffer AllocateForClient(size_t length) {
+// Counts as the client's memory, so that no variable keeps it: clients refill their input tensors. It starts
+// with `strings` empty strings, which it frees in the end; their number is kept in front of them.
+Buffer AllocateForClient(size_t length, size_t strings = 0) {
   size_t room = length + kBufferAlignment;
-  void* block = room > length ? std::malloc(room) : nullptr;
+  auto* block = static_cast<size_t*>(length < SIZE_MAX / 2 ? std::malloc(sizeof(size_t) + room) : nullptr);
   if (block == nullptr) throw std::bad_alloc();
-  void* data = block;
+  *block = strings;
+  void* data = block + 1;
   std::align(kBufferAlignment, length, data, room);
-  return AdoptOrRelease(
-      data, length, [](void* /*data*/, size_t /*length*/, void* start) { std::free(start); }, block);
+  std::memset(data, 0, strings * sizeof(TString));
+  const auto release = [](void* elements, size_t /*length*/, void* start) {
+    std::destroy_n(static_cast<TString*>(elements), *static_cast<size_t*>(start));
+    std::free(start);
+  };
+  return AdoptOrRelease(data, length, release, block);
 }
 
 }  // namespace
@@ -97,9 +103,10 @@ TF_Tensor* TF_NewTensor(TF_DataType dtype, const int64_t* dims, int num_dims, vo
 TF_Tensor* TF_AllocateTensor(TF_DataType dtype, const int64_t* dims, int num_dims, size_t len) {
   return Guard(nullptr, [&] {
     if (IsObject(ToDType(dtype))) return new TF_Tensor{Tensor(ToDType(dtype), DimsOf(dims, num_dims))};
-    // The buffer frees no strings: clients copy elements in as bytes and go on owning their text.
-    Buffer buffer = AllocateForClient(len);
-    if (dtype == TF_STRING) std::memset(buffer.data(), 0, len);
+    // Strings get their room whatever `len` says, since some clients pass the length of the text.
+    const int64_t strings = dtype == TF_STRING ? ElementCount(DimsOf(dims, num_dims)) : 0;
+    Buffer buffer =
+        AllocateForClient(std::max<size_t>(len, CheckedProduct(strings, sizeof(TString))), strings);
     return new TF_Tensor{Tensor(ToDType(dtype), DimsOf(dims, num_dims), std::move(buffer))};
   });
 }
@@ -112,10 +119,16 @@ TF_Tensor* TF_TensorMaybeMove(TF_Tensor* tensor) {
 TF_DataType TF_TensorType(const TF_Tensor* tensor) { return ToDataType(tensor->tensor.dtype()); }
 int TF_NumDims(const TF_Tensor* tensor) { return tensor->tensor.rank(); }
 int64_t TF_TensorElementCount(const TF_Tensor* tensor) { return tensor->tensor.size(); }
-size_t TF_TensorByteSize(const TF_Tensor* tensor) { return tensor->tensor.byte_size(); }
 void* TF_TensorData(const TF_Tensor* tensor) { return tensor->tensor.bytes(); }
 size_t TF_TensorDefaultAlignment() { return kBufferAlignment; }
 bool TF_TensorIsAligned(const TF_Tensor* tensor) { return IsAligned(tensor->tensor.bytes()); }
+
+// A tensor that a client made reports all the bytes that it was given.
+size_t TF_TensorByteSize(const TF_Tensor* tensor) {
+  const Buffer& buffer = tensor->tensor.buffer();
+  const bool is_whole = buffer.is_adopted() && buffer.data() == tensor->tensor.bytes();
+  return is_whole ? buffer.size() : tensor->tensor.byte_size();
+}
 
 int64_t TF_Dim(const TF_Tensor* tensor, int dim_index) {
   return dim_index >= 0 && dim_index < tensor->tensor.rank() ? tensor->tensor.dims()[dim_index] : -1;

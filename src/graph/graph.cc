@@ -7,14 +7,6 @@
 namespace millrace {
 namespace {
 
-bool IsValidNodeName(std::string_view name) {
-  const auto may_start = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' || c == '_';
-  };
-  const auto may_follow = [&](char c) { return may_start(c) || c == '/' || c == '-' || c == '>'; };
-  return !name.empty() && may_start(name[0]) && std::all_of(name.begin(), name.end(), may_follow);
-}
-
 void RemoveRepeats(std::vector<Node*>& nodes) {
   if (nodes.size() < 2) return;
   std::unordered_set<const Node*> seen;
@@ -130,7 +122,6 @@ void Graph::Resolve(Node& node) const {
 }
 
 Node* Graph::AddNode(NodeSpec spec) {
-  Require(IsValidNodeName(spec.name), "Node '{}': Node name contains invalid characters", spec.name);
   Require(FindNode(spec.name) == nullptr, "Duplicate node name in graph: '{}'", spec.name);
   auto node = std::make_unique<Node>();
   node->graph_ = this;

@@ -11,6 +11,14 @@ namespace {
 // Up to this version, a Placeholder's empty shape meant an unknown one.
 constexpr int kLastVersionWithoutScalarPlaceholders = 21;
 
+bool IsValidNodeName(std::string_view name) {
+  const auto may_start = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' || c == '_';
+  };
+  const auto may_follow = [&](char c) { return may_start(c) || c == '/' || c == '-' || c == '>'; };
+  return !name.empty() && may_start(name[0]) && std::all_of(name.begin(), name.end(), may_follow);
+}
+
 void CheckVersions(const VersionDef& versions) {
   const auto& bad = versions.bad_consumers;
   Require(versions.producer >= 0, "the GraphDef has the negative version {}", versions.producer);
@@ -186,6 +194,7 @@ class Importer {
                   .attrs = std::move(node.attrs),
                   .device = node.device.empty() ? options_.default_device : std::move(node.device),
                   .other_fields = std::move(node.other_fields)};
+    Require(IsValidNodeName(spec.name), "Node '{}': Node name contains invalid characters", spec.name);
     Modernize(spec, producer_);
     RenameColocations(spec);
     RenameFrame(spec);

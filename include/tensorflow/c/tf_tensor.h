@@ -12,8 +12,8 @@
 extern "C" {
 #endif
 
-// A dense row-major array. The elements of a TF_STRING tensor are TF_TString. The library frees the strings
-// of the tensors that it computes; those of a tensor that you made remain yours to free.
+// A dense row-major array. The elements of a TF_STRING tensor are TF_TString. Deleting the tensor frees
+// its strings, unless it came from TF_NewTensor, whose deallocator does that.
 typedef struct TF_Tensor TF_Tensor;
 
 typedef struct TF_AllocatorAttributes {

@@ -1,0 +1,161 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "proto/config_proto.h"
+#include "proto/graph_def.h"
+#include "proto/tensor_proto.h"
+
+namespace millrace {
+namespace {
+
+using namespace std::string_literals;
+
+std::string TensorProtoWith(DType dtype, const Dims& dims, const std::string& values) {
+  WireWriter writer;
+  writer.Int(1, static_cast<int>(dtype));
+  WriteField(writer, 2, PartialShape(dims));
+  return writer.Take() + values;
+}
+
+AttrMap OneOfEachKind() {
+  const FunctionAttr function{"f", {{"T", AttrValue::OfPlaceholder("U")}}};
+  return {{"int", -3},
+          {"float", -0.0F},
+          {"bool", false},
+          {"string", "a\0b"s},
+          {"type", DType::kBF16},
+          {"scalar", PartialShape(Dims())},
+          {"tensor", Tensor::Vector<double>({1, 2})},
+          {"func", function},
+          {"empty", Dims()},
+          {"ints", Dims{0, -1, int64_t{1} << 40}},
+          {"floats", std::vector<float>{1.5F, NAN}},
+          {"bools", std::vector<bool>{true, false}},
+          {"strings", std::vector<std::string>{"", "x"}},
+          {"types", std::vector<DType>{DType::kString}},
+          {"shapes", std::vector<PartialShape>{std::nullopt, Dims{0, -1}}},
+          {"tensors", std::vector<Tensor>{Tensor::String("x")}},
+          {"funcs", std::vector<FunctionAttr>{function}}};
+}
+
+TEST(TensorProto, EveryPlainDTypeRoundTrips) {
+  for (int number = 1; number <= static_cast<int>(DType::kU64); ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if (!(kPlain | kQuantized).Has(dtype)) continue;
+    for (const Tensor& tensor : {Tensor::FromInts(dtype, {}, Dims{-2}),
+                                 Tensor::FromInts(dtype, {3, 1}, Dims{0, -1, 7}), Tensor(dtype, {0})}) {
+      EXPECT_TRUE(Identical(ParseTensor(Serialize(tensor)), tensor)) << ToString(dtype);
+    }
+  }
+}
+
+TEST(TensorProto, ListedValuesMayBePackedOrNotAndTheLastRepeats) {
+  const std::string one_then_two_three = "\x38\x01\x3a\x02\x02\x03";
+  EXPECT_EQ(ParseTensor(TensorProtoWith(DType::kI8, {7}, one_then_two_three)).ToInts(),
+            (Dims{1, 2, 3, 3, 3, 3, 3}));
+  EXPECT_EQ(ParseTensor(TensorProtoWith(DType::kI32, {2}, one_then_two_three)).ToInts(), (Dims{1, 2}));
+  EXPECT_EQ(ParseTensor(TensorProtoWith(DType::kF32, {2}, "\x2d\x00\x00\x80\x3f"s)).ToInts(), (Dims{1, 1}));
+  EXPECT_EQ(ParseTensor(TensorProtoWith(DType::kF64, {2}, "")).ToInts(), (Dims{0, 0}));
+  EXPECT_EQ(Summarize(ParseTensor(TensorProtoWith(DType::kString, {3}, "\x42\x01x\x42\x01y"))), "[x y y]");
+}
+
+TEST(TensorProto, ContentMustFitTheShape) {
+  EXPECT_EQ(Summarize(ParseTensor(TensorProtoWith(DType::kString, {2}, "\x22\x05\x02\x01xyz"))), "[xy z]");
+  EXPECT_THROW(ParseTensor(TensorProtoWith(DType::kString, {2}, "\x22\x05\x02\x02xyz")), Error);
+  EXPECT_THROW(ParseTensor(TensorProtoWith(DType::kI32, {1}, "\x22\x03xyz")), Error);
+  EXPECT_THROW(ParseTensor(TensorProtoWith(DType::kI32, {-1}, "")), Error);
+}
+
+TEST(AttrValue, AHugeFilledTensorIsNotDecodedUnasked) {
+  const std::string proto = TensorProtoWith(DType::kI32, {int64_t{1} << 50}, "\x38\x01");
+  const AttrValue value = AttrValue::OfTensorProto(proto);
+  EXPECT_EQ(value.TensorDims(), Dims{int64_t{1} << 50});
+  EXPECT_EQ(value.TensorProto(), proto);
+  EXPECT_THROW(value.AsTensor(), Error);
+}
+
+TEST(AttrValue, EachKindRoundTripsAndEqualsOnlyItself) {
+  const AttrMap attrs = OneOfEachKind();
+  for (const auto& [name, value] : attrs) {
+    const AttrValue copy = ParseAttrValue(Serialize(value));
+    EXPECT_EQ(copy.Hash(), value.Hash()) << name;
+    for (const auto& [other_name, other] : attrs) EXPECT_EQ(copy == other, name == other_name) << name;
+  }
+  EXPECT_TRUE(attrs.Get("empty").Shapes().empty());
+  EXPECT_THROW(attrs.Get("ints").Floats(), Error);
+  EXPECT_THROW(attrs.Get("absent"), Error);
+}
+
+TEST(AttrValue, NestingIsLimited) {
+  AttrValue value = 1;
+  for (int depth = 0; depth < kMaxMessageDepth; ++depth) value = FunctionAttr{"f", {{"a", value}}};
+  EXPECT_THROW(ParseAttrValue(Serialize(value)), Error);
+}
+
+TEST(AttrMap, TheLastOfARepeatedNameCounts) {
+  EXPECT_EQ(ToString(AttrMap{{"b", 1}, {"a", 2}, {"b", 3}}), "[a=2, b=3]");
+}
+
+TEST(OpSchemas, EveryOneDecodesAndAcceptsItsOwnDefaults) {
+  for (const std::string_view name : AllOpNames()) {
+    const OpDef& op = GetOpDef(name);
+    ASSERT_EQ(op.name, name);
+    EXPECT_EQ(Serialize(ParseOpDef(Serialize(op))), Serialize(op));
+    for (const AttrDef& attr : op.attrs) {
+      if (!attr.has_default()) continue;
+      EXPECT_NO_THROW(ValidateAttr(attr, attr.default_value)) << name << " " << attr.name;
+    }
+  }
+  for (const char* name : {"", "A", "MatMu", "MatMul ", "zzz"}) EXPECT_EQ(FindOpDef(name), nullptr);
+}
+
+TEST(OpSchemas, ListArgumentsFlatten) {
+  const OpDef& op = GetOpDef("DynamicStitch");
+  const AttrMap attrs = {{"N", 2}, {"T", DType::kF64}};
+  EXPECT_EQ(InputTypes(op, attrs), (ArgTypes{{DType::kI32}, {DType::kI32}, {DType::kF64}, {DType::kF64}}));
+  EXPECT_EQ(InputRange(op, attrs, "data").first, 2);
+  EXPECT_EQ(OutputTypes(GetOpDef("Assign"), attrs), (ArgTypes{{DType::kF64, true}}));
+}
+
+TEST(TensorName, OnlyDigitsAfterAColonAreAnIndex) {
+  for (const char* text : {"a/b", "a:12", "^a", "a:b", "a:", "a:-1", "a:99999999999"}) {
+    EXPECT_EQ(ToString(ParseTensorName(text)), text);
+  }
+  EXPECT_EQ(ParseTensorName("a:b:3").node, "a:b");
+}
+
+TEST(SessionConfig, RoundTrips) {
+  const SessionConfig config = ParseSessionConfig(Serialize(SessionConfig{3, -1, {{"CPU", 2}}, true, 50}));
+  EXPECT_EQ(std::tuple(config.intra_op_threads, config.inter_op_threads, config.cpu_count(),
+                       config.allow_soft_placement, config.operation_timeout_ms),
+            std::tuple(3, -1, 2, true, 50));
+}
+
+TEST(GraphDef, RoundTripsAndSurvivesDamage) {
+  const NodeDef node{"n", "Op", {"a:1", "^b"}, "/cpu:0", OneOfEachKind(), "\x3a\x01x"};
+  const FunctionDef function{GetOpDef("Conv2D"), {node},     {{"y", "n:z:0"}},
+                             {{"c", "n"}},       {{"k", 1}}, {{0, {{"k", 2}}}}};
+  const std::string function_bytes = Serialize(function);
+  EXPECT_EQ(Serialize(ParseFunctionDef(function_bytes)), function_bytes);
+  const std::string bytes =
+      Serialize(GraphDef{{node}, {5, 2, {3}}, {{SerializedFunction::Of(function_bytes)}, {{"f", "g"}}}});
+  EXPECT_EQ(Serialize(ParseGraphDef(bytes)), bytes);
+
+  std::mt19937 random(1);
+  int refused = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    std::string damaged = bytes;
+    damaged[random() % damaged.size()] = static_cast<char>(random());
+    try {
+      for (const SerializedFunction& each : ParseGraphDef(damaged).library.functions)
+        ParseFunctionDef(each.bytes);
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 500);
+}
+
+}  // namespace
+}  // namespace millrace
