@@ -42,19 +42,9 @@ std::vector<bool> FindFree(const Computation& computation) {
 // The constants to fold: those that something which stays an instruction reads.
 std::vector<const Instruction*> FindMaximal(const Computation& computation) {
   const std::vector<bool> is_free = FindFree(computation);
-  std::vector<bool> is_read(computation.size());
-  for (const Instruction* result : computation.results()) is_read[result->id] = true;
-  std::vector<const Instruction*> maximal;
-  for (size_t id = computation.size(); id-- > 0;) {
-    const Instruction& x = computation[id];
-    if (!is_read[id] && !ir::HasEffects(x)) continue;
-    if (x.is_constant && x.opcode != Opcode::kCheck && !is_free[id]) {
-      maximal.push_back(&x);
-    } else {
-      for (const Instruction* operand : x.operands) is_read[operand->id] = true;
-    }
-  }
-  return maximal;
+  return FindOutermost(computation, [&](const Instruction& x) {
+    return x.is_constant && x.opcode != Opcode::kCheck && !is_free[x.id];
+  });
 }
 
 // Finds the values of the maximal constants of a computation and its callees.

@@ -1,5 +1,6 @@
 #include "passes/match.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -44,10 +45,59 @@ Dims LongAxes(const Dims& dims) {
   return axes;
 }
 
+bool IsSqueeze(Value x) {
+  if (!Is(x, Opcode::kReshape)) return false;
+  const Dims& from = x.operand(0).dims();
+  return Pick(from, LongAxes(from)) == Pick(x.dims(), LongAxes(x.dims()));
+}
+
+bool KeepsOrder(const Dims& dims, const Dims& order) {
+  const Dims sources = Pick(order, LongAxes(Pick(dims, order)));
+  return std::is_sorted(sources.begin(), sources.end());
+}
+
+Dims RanksOf(const Dims& values) {
+  Dims ranks;
+  for (const int64_t value : values) {
+    ranks.push_back(
+        std::count_if(values.begin(), values.end(), [&](int64_t other) { return other < value; }));
+  }
+  return ranks;
+}
+
 Dims InverseOrder(const Dims& order) {
   Dims inverse(order.size());
   for (int64_t axis = 0; axis < std::ssize(order); ++axis) inverse[order[axis]] = axis;
   return inverse;
+}
+
+std::optional<Margins> MarginsOf(Value x) {
+  if (!Is(x, Opcode::kPad)) return std::nullopt;
+  Margins margins;
+  for (const ir::WindowDim& w : x->attributes.window) {
+    if (w.pad_low < 0 || w.pad_high < 0 || w.base_dilation != 1) return std::nullopt;
+    margins.low.push_back(w.pad_low);
+    margins.high.push_back(w.pad_high);
+  }
+  return margins;
+}
+
+std::vector<const Instruction*> FindOutermost(const ir::Computation& computation,
+                                              FunctionRef<bool(const Instruction&)> test) {
+  std::vector<bool> is_read(computation.size());
+  for (const Instruction* result : computation.results()) is_read[result->id] = true;
+  std::vector<const Instruction*> outermost;
+  for (size_t id = computation.size(); id-- > 0;) {
+    const Instruction& x = computation[id];
+    if (!is_read[id] && !ir::HasEffects(x)) continue;
+    if (test(x)) {
+      outermost.push_back(&x);
+    } else {
+      for (const Instruction* operand : x.operands) is_read[operand->id] = true;
+    }
+  }
+  std::reverse(outermost.begin(), outermost.end());
+  return outermost;
 }
 
 bool AnyInstruction(const ir::Computation& computation, FunctionRef<bool(const Instruction&)> test) {

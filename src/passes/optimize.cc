@@ -6,8 +6,12 @@ namespace millrace::passes {
 ir::ComputationPtr Optimize(const ir::ComputationPtr& computation, int64_t most_rewrites) {
   // Real graphs settle in two or three sweeps; the limit keeps the time linear for any other.
   constexpr int kMostSweeps = 6;
-  return Rewrite(computation, FirstOf<DelayBroadcasts, EvaluateSmall, DropTrueChecks>,
-                 {.rewrites = most_rewrites, .sweeps = kMostSweeps});
+  // EvaluateSmall follows the rules that keep a broadcast constant a broadcast.
+  constexpr auto kRules =
+      FirstOf<DropEmptyWork, DropTrueChecks, MergeViews, MergeSlices, SimplifyIndexing, DelayBroadcasts,
+              EvaluateSmall, SimplifyArithmetic, MergeConversions, SinkTransposes, DilateConvolutions,
+              AbsorbPadding, TrimCalls, HoistInvariants, UseTripCounts, BatchLoopProducts>;
+  return Rewrite(computation, kRules, {.rewrites = most_rewrites, .sweeps = kMostSweeps});
 }
 
 }  // namespace millrace::passes
