@@ -1,0 +1,44 @@
+// Ops that exist to fail a run. They become checks, so they hold in fused code too.
+
+#include "ops/op_context.h"
+#include "ops/registry.h"
+
+namespace millrace::ops {
+namespace {
+
+void Assert(OpContext& op) {
+  const Value condition = op.Input("condition");
+  Require(condition.rank() <= 1 && condition.size() == 1, "condition must be a scalar, got shape {}",
+          condition.dims());
+  const int64_t most = op.attr("summarize").Int();
+  std::string message = "assertion failed:";
+  Values details;
+  for (int i = 1; i < op.num_inputs(); ++i) {
+    const auto* data = std::get_if<Value>(&op.InputExpression(i));
+    if (data == nullptr) continue;
+    const bool is_cut = most >= 0 && data->size() > most;
+    const bool is_scalar = data->rank() == 0;
+    message += is_scalar ? " [{}]" : is_cut ? " {}..." : " {}";
+    details.push_back(is_scalar || !is_cut ? *data : SliceAxis(Flatten(*data), 0, 0, most));
+  }
+  Check(Reshape(condition, {}), Code::kInvalidArgument, message, details);
+}
+
+Value CheckNumerics(OpContext& op) {
+  const Value x = op.Input("tensor");
+  const Value label = op.builder().Constant(Tensor::String(op.attr("message").String()));
+  const Value has_nan = ReduceAll(IsNan(x), Combiner::kOr);
+  const Value kind = Select(has_nan, op.builder().Constant(Tensor::String("NaN")),
+                            op.builder().Constant(Tensor::String("Inf")));
+  Check(ReduceAll(IsFinite(x), Combiner::kAnd), Code::kInvalidArgument, "{} : Tensor had {} values",
+        {label, kind});
+  return x;
+}
+
+const Registration kOps([](Registry& r) {
+  r.Lower("Assert", Assert);
+  r.Lower({"CheckNumerics", "CheckNumericsV2"}, CheckNumerics);
+});
+
+}  // namespace
+}  // namespace millrace::ops
