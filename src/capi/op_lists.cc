@@ -1,13 +1,22 @@
-// The lists of ops and of kernels.
+// The lists of ops, of kernels and of ApiDefs.
 
+#include <mutex>
+
+#include "base/hash.h"
 #include "capi/status.h"
 #include "ops/registry.h"
-#include "proto/op_def.h"
-#include "proto/wire.h"
+#include "proto/api_def.h"
 #include "tensorflow/c/c_api.h"
 
 using namespace millrace;
 using namespace millrace::capi;
+
+struct TF_ApiDefMap {
+  std::mutex mutex;
+  StringMap<ApiDef> by_op;
+  // Reading renames the parts in the documentation, after which no merge could be consistent.
+  bool was_read = false;
+};
 
 namespace {
 
@@ -62,4 +71,41 @@ TF_Buffer* TF_GetAllRegisteredKernels(TF_Status* status) {
 
 TF_Buffer* TF_GetRegisteredKernelsForOp(const char* name, TF_Status* status) {
   return Guard(status, [&] { return NewKernelList({TextOf(name)}); });
+}
+
+TF_ApiDefMap* TF_NewApiDefMap(TF_Buffer* op_list_buffer, TF_Status* status) {
+  return Guard(status, [&] {
+    auto map = std::make_unique<TF_ApiDefMap>();
+    for (WireReader reader(BytesOf(op_list_buffer)); reader.Next();) {
+      if (reader.field() != kListEntry) continue;
+      const OpDef op = ParseOpDef(reader.Message());
+      map->by_op[op.name] = DefaultApiDef(op);
+    }
+    return map.release();
+  });
+}
+
+void TF_DeleteApiDefMap(TF_ApiDefMap* apimap) { delete apimap; }
+
+void TF_ApiDefMapPut(TF_ApiDefMap* api_def_map, const char* text, size_t text_len, TF_Status* status) {
+  Guard(status, [&] {
+    const std::lock_guard lock(Deref(api_def_map, "map").mutex);
+    if (api_def_map->was_read)
+      Fail(Code::kFailedPrecondition, "TF_ApiDefMapPut must come before TF_ApiDefMapGet");
+    for (const ApiDef& changes : ParseApiDefsText(BytesOf(text, text_len))) {
+      const auto found = api_def_map->by_op.find(changes.op);
+      if (found != api_def_map->by_op.end()) MergeApiDef(found->second, changes);
+    }
+  });
+}
+
+TF_Buffer* TF_ApiDefMapGet(TF_ApiDefMap* api_def_map, const char* name, size_t name_len, TF_Status* status) {
+  return Guard(status, [&]() -> TF_Buffer* {
+    const std::lock_guard lock(Deref(api_def_map, "map").mutex);
+    if (!std::exchange(api_def_map->was_read, true)) {
+      for (auto& [op, api] : api_def_map->by_op) RenameInDocs(api);
+    }
+    const auto found = api_def_map->by_op.find(BytesOf(name, name_len));
+    return found != api_def_map->by_op.end() ? NewBuffer(Serialize(found->second)) : nullptr;
+  });
 }

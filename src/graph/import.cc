@@ -56,6 +56,16 @@ void Modernize(NodeSpec& node, int producer) {
   }
 }
 
+// A name is taken too if existing nodes lie in a scope of that name.
+std::unordered_set<std::string_view> NamesAndScopes(const Graph& graph) {
+  std::unordered_set<std::string_view> taken;
+  for (const Node* node : graph.nodes()) {
+    std::string_view name = node->name();
+    while (taken.insert(name).second) name = name.substr(0, name.rfind('/'));
+  }
+  return taken;
+}
+
 class Importer {
  public:
   Importer(GraphDef& definition, Graph& graph, const ImportOptions& options)
@@ -115,13 +125,9 @@ class Importer {
     }
   }
 
-  // A name is taken too if existing nodes lie in a scope of that name.
   void ChooseNames() {
     std::unordered_set<std::string_view> scopes;
-    for (const Node* node : graph_.nodes()) {
-      std::string_view name = node->name();
-      while (scopes.insert(name).second) name = name.substr(0, name.rfind('/'));
-    }
+    if (options_.uniquify_names || options_.uniquify_prefix) scopes = NamesAndScopes(graph_);
     StringMap<bool> chosen;
     const auto free_name = [&](const std::string& stem) {
       for (int suffix = 1;; ++suffix) {
@@ -156,9 +162,12 @@ class Importer {
   }
 
   // Two copies of a loop must not share a frame.
-  void RenameFrame(NodeSpec& spec) const {
-    if (prefix_.empty() || (spec.op != "Enter" && spec.op != "RefEnter")) return;
-    spec.attrs.Set("frame_name", prefix_ + spec.attrs.Get("frame_name").String());
+  void RenameFrame(NodeSpec& spec, const std::string& old_name) {
+    if (spec.op != "Enter" && spec.op != "RefEnter") return;
+    const std::string& frame = spec.attrs.Get("frame_name").String();
+    const bool was_uniquified = spec.name != prefix_ + old_name;
+    spec.attrs.Set("frame_name",
+                   frames_.try_emplace(frame, was_uniquified ? spec.name : prefix_ + frame).first->second);
   }
 
   void AddInput(int position, const std::string& input, NodeSpec& spec) {
@@ -197,7 +206,7 @@ class Importer {
     Require(IsValidNodeName(spec.name), "Node '{}': Node name contains invalid characters", spec.name);
     Modernize(spec, producer_);
     RenameColocations(spec);
-    RenameFrame(spec);
+    RenameFrame(spec, node.name);
     for (const std::string& input : node.inputs) AddInput(position, input, spec);
     if (!follows_dependencies_[position]) {
       const std::vector<Node*>& dependencies = options_.control_dependencies;
@@ -234,6 +243,7 @@ class Importer {
   const NodeIndex index_;
   std::string prefix_;
   std::vector<std::string> names_;
+  StringMap<std::string> frames_;
   std::vector<Node*> made_;
   // Whether a node already runs after the options' control dependencies.
   std::vector<bool> follows_dependencies_;

@@ -70,6 +70,13 @@ ArgDef name=1:bytes description=2:bytes type=3:enum type_attr=4:bytes number_att
   type_list_attr=6:bytes handle_data=7:DTypeAndShape is_ref=16:bool experimental_full_type=17:skip
 AttrDef name=1:bytes type=2:bytes default_value=3:AttrValue description=4:bytes has_minimum=5:bool
   minimum=6:int allowed_values=7:AttrValue
+ApiDefs op=1:ApiDef
+ApiDef graph_op_name=1:bytes visibility=2:enum endpoint=3:Endpoint in_arg=4:ApiArg out_arg=5:ApiArg
+  attr=6:ApiAttr summary=7:bytes description=8:bytes description_prefix=9:bytes description_suffix=10:bytes
+  arg_order=11:bytes deprecation_message=12:skip deprecation_version=13:skip
+Endpoint name=1:bytes deprecated=3:bool deprecation_version=4:int
+ApiArg name=1:bytes rename_to=2:bytes description=3:bytes
+ApiAttr name=1:bytes rename_to=2:bytes default_value=3:AttrValue description=4:bytes
 )";
 
 using Fields = std::map<std::pair<std::string_view, std::string_view>, TextField>;
@@ -95,7 +102,9 @@ Fields ReadFields() {
 std::map<std::string, int, std::less<>> ListEnumValues() {
   constexpr int kLastDType = 30;
   constexpr int kRefOffset = 100;
-  std::map<std::string, int, std::less<>> values = {{"LEGACY", 0}, {"V1", 1}, {"V2", 2}};
+  std::map<std::string, int, std::less<>> values = {
+      {"LEGACY", 0},  {"V1", 1},   {"V2", 2},    {"DEFAULT_VISIBILITY", 0},
+      {"VISIBLE", 1}, {"SKIP", 2}, {"HIDDEN", 3}};
   for (int number = 0; number <= kLastDType; ++number) {
     const auto dtype = static_cast<DType>(number);
     std::string name = dtype == DType::kF32   ? "float"

@@ -139,3 +139,14 @@ def test_return_outputs_must_fit_their_array(options):
         checked("TF_GraphImportGraphDefWithReturnOutputs", g, lend_buffer(NEG), options, c.byref(output), 0)
     checked("TF_GraphImportGraphDefWithReturnOutputs", g, lend_buffer(NEG), options, c.byref(output), 1)
     assert g["y"] == output
+
+
+def test_two_copies_of_a_loop_can_feed_each_other(options):
+    source = Graph()
+    source.while_loop(
+        lambda g, n: g.op("Less", n, 100), lambda g, n: [g.op("Mul", n, 3)], [source.placeholder("int32", name="x")]
+    )
+    g = Graph().load(source.graph_def())
+    tf.TF_ImportGraphDefOptionsSetUniquifyNames(options, 1)
+    tf.TF_ImportGraphDefOptionsAddInputMapping(options, "x", 0, g.op("Sub", g["while/Exit"], 241))
+    assert Session(g.load(source.graph_def(), options)).run(g["while/Exit_1"], {g["x"]: 1}) == 162
