@@ -11,4 +11,7 @@ namespace millrace::cpu {
 std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
                                         const ir::CompileOptions& options);
 
+// Compile without the passes, for a computation that passes::WidenHalves would leave as it is.
+std::unique_ptr<ir::Executable> Lower(const ir::Computation& computation, const ir::CompileOptions& options);
+
 }  // namespace millrace::cpu

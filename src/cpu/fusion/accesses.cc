@@ -1,0 +1,93 @@
+#include "cpu/fusion/accesses.h"
+
+#include <algorithm>
+
+namespace millrace::cpu {
+
+using ir::Instruction;
+using ir::Opcode;
+
+Dims SwappedEnds(int rank) {
+  Dims order = AxisRange(0, rank);
+  std::swap(order.front(), order.back());
+  return order;
+}
+
+Accesses::Accesses(const ir::Computation& computation, std::span<const Layout> parameters) {
+  accesses_.reserve(computation.size());
+  for (const auto& x : computation.instructions()) {
+    const int64_t size = x->type.size();
+    if (size == 0) {
+      accesses_.push_back({x.get(), {x->type.dims, Dims(x->type.rank())}, 0});
+    } else if (x->opcode == Opcode::kParameter && !parameters.empty()) {
+      accesses_.push_back({x.get(), parameters[x->attributes.number], size});
+    } else if (std::optional<Layout> view = AsView(*x)) {
+      accesses_.push_back({(*this)[x->operands[0]].source, std::move(*view), size});
+    } else {
+      accesses_.push_back({x.get(), OwnLayout(*x), size});
+    }
+  }
+}
+
+std::optional<Layout> Accesses::AsView(const Instruction& x) const {
+  if (x.operands.size() != 1) return std::nullopt;
+  const Layout& from = (*this)[x.operands[0]].layout;
+  const Dims& axes = x.attributes.dimensions;
+  switch (x.opcode) {
+    case Opcode::kBitcast: return from;
+    case Opcode::kBroadcast: return from.Broadcast(x.type.dims, axes);
+    case Opcode::kTranspose: return from.Transposed(axes);
+    case Opcode::kReverse: return from.Reversed(axes);
+    case Opcode::kReshape: return from.Reshaped(x.type.dims);
+    case Opcode::kReduce: return from.size() == x.type.size() ? from.Reshaped(x.type.dims) : std::nullopt;
+    case Opcode::kSlice: {
+      Layout layout = from;
+      for (int i = 0; i < x.type.rank(); ++i) {
+        layout = layout.Sliced(i, axes[i], x.type.dims[i], x.attributes.strides[i]);
+      }
+      return layout;
+    }
+    default: return std::nullopt;
+  }
+}
+
+Layout Accesses::OwnLayout(const Instruction& x) const {
+  const Dims& dims = x.type.dims;
+  if (x.opcode == Opcode::kIota) return Layout::Dense({dims[x.axis()]}).Broadcast(dims, {x.axis()});
+  if (x.opcode == Opcode::kDynamicSlice) return {dims, (*this)[x.operands[0]].layout.strides};
+  if (IsFilterGradient(x)) {
+    const int last = x.type.rank() - 1;
+    const Layout kernel = Layout::Dense(dims.sub(1, last) + Dims{dims[0], dims[last]});
+    return kernel.Transposed(Dims{last - 1} + AxisRange(0, last - 1) + Dims{last});
+  }
+  return Layout::Dense(dims);
+}
+
+bool Accesses::IsWhole(const Instruction* x) const {
+  const Access& access = (*this)[x];
+  return access.size == (*this)[access.source].size && access.layout.offset == 0 && access.layout.is_dense();
+}
+
+int64_t Accesses::RepeatCount(const Instruction* x) const {
+  const Access& access = (*this)[x];
+  const int64_t rows = (*this)[access.source].size;
+  const int64_t count = access.size / rows;
+  if (count < 2 || access.layout.offset != 0) return 0;
+  const StridedAxes repeats = rows == 1 ? StridedAxes{{count, 0}} : StridedAxes{{rows, 1}, {count, 0}};
+  return access.layout.Merged() == repeats ? count : 0;
+}
+
+bool Accesses::HasEmptyOperand(const Instruction& x) const {
+  return std::any_of(x.operands.begin(), x.operands.end(),
+                     [&](const auto* y) { return (*this)[y].size == 0; });
+}
+
+bool Accesses::IsFilterGradient(const Instruction& x) const {
+  if (x.opcode != Opcode::kConvolution || x.attributes.number != 1 || HasEmptyOperand(x)) return false;
+  const auto is_spread = [](const ir::WindowDim& w) { return w.base_dilation != 1; };
+  if (std::any_of(x.attributes.window.begin(), x.attributes.window.end(), is_spread)) return false;
+  const Layout& input = (*this)[x.operands[0]].layout;
+  return !input.is_dense() && input.Transposed(SwappedEnds(x.type.rank())).is_dense();
+}
+
+}  // namespace millrace::cpu

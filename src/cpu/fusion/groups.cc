@@ -1,0 +1,188 @@
+#include "cpu/fusion/groups.h"
+
+#include <algorithm>
+
+namespace millrace::cpu {
+namespace {
+
+using ir::Instruction;
+using ir::Opcode;
+
+// Each member makes at most four steps, and Program::kMostSteps bounds those.
+constexpr size_t kMostMembers = 96;
+
+class Fuser {
+ public:
+  Fuser(const ir::Computation& computation, const Accesses& accesses)
+      : computation_(computation),
+        accesses_(accesses),
+        products_(FindProducts(computation, accesses)),
+        notes_(computation.size()) {}
+
+  std::vector<Group> Run() {
+    for (const auto& x : computation_.instructions()) NoteRowLength(*x);
+    for (const Instruction* result : computation_.results()) NoteUse(result, kResults, false);
+    for (size_t id = computation_.size(); id-- > 0;) Place(computation_[id]);
+    std::reverse(groups_.begin(), groups_.end());
+    for (Group& group : groups_) std::reverse(group.members.begin(), group.members.end());
+    return std::move(groups_);
+  }
+
+ private:
+  // Groups are made from the last to the first, so a greater index runs earlier.
+  static constexpr int kUnused = -2;
+  static constexpr int kResults = -1;
+
+  struct Notes {
+    // If it has an element for each row of some row reduction that it depends on, the length of those rows.
+    int64_t row_length = 0;
+    // The earliest group that uses it, and how.
+    int group = kUnused;
+    bool needs_memory = false;
+    bool is_repeated = false;
+    bool has_later_users = false;
+  };
+
+  bool IsMap(const Instruction& x) const { return IsElementwise(x.opcode) || x.opcode == Opcode::kReshape; }
+
+  // The length of the rows, or 0 if `x` is no reduction of short rows.
+  int64_t ReducedRowLength(const Instruction& x) const {
+    if (x.opcode != Opcode::kReduce) return 0;
+    const int64_t length = accesses_[x.operands[0]].size / accesses_[&x].size;
+    const Dims& dims = x.operand_type(0).dims;
+    int64_t trailing = 1;
+    for (size_t axis = dims.size();
+         axis-- > 0 && (dims[axis] == 1 || Contains(x.attributes.dimensions, axis));) {
+      trailing *= dims[axis];
+    }
+    return trailing == length && length <= kLongestRow ? length : 0;
+  }
+
+  void NoteRowLength(const Instruction& x) {
+    if (accesses_[&x].source != &x || accesses_[&x].size == 0) return;
+    int64_t& length = notes_[x.id].row_length;
+    length = ReducedRowLength(x);
+    if (!IsMap(x)) return;
+    for (const Instruction* operand : x.operands) {
+      const int64_t theirs = notes_[accesses_[operand].source->id].row_length;
+      if (theirs > 0 && accesses_.IsWhole(operand)) length = theirs;
+    }
+  }
+
+  void NoteUse(const Instruction* operand, int group, bool by_member) {
+    if (operand == nullptr || accesses_[operand].size == 0) return;
+    Notes& notes = notes_[accesses_[operand].source->id];
+    if (group != notes.group && notes.group != kUnused) notes.has_later_users = true;
+    if (group < notes.group) return;
+    if (group > notes.group) notes = {notes.row_length, group, false, false, notes.has_later_users};
+    if (by_member && accesses_.IsWhole(operand)) return;
+    const bool repeats =
+        by_member && notes.row_length > 0 && accesses_.RepeatCount(operand) == notes.row_length;
+    (repeats ? notes.is_repeated : notes.needs_memory) = true;
+  }
+
+  // Makes the group work on `rows` by `columns` if it can. One without row steps has either a position for
+  // each element of that domain, or one for each row.
+  static bool TakeRows(Group& group, int64_t rows, int64_t columns, bool is_repeated) {
+    if (group.columns > 1) return group.rows == rows && group.columns == columns;
+    if (group.product || group.ends_in_reduction || group.rows != (is_repeated ? rows * columns : rows))
+      return false;
+    group.rows = rows;
+    group.columns = columns;
+    return true;
+  }
+
+  bool TryJoin(const Instruction& x) {
+    const Notes& notes = notes_[x.id];
+    if (notes.group < 0 || notes.needs_memory) return false;
+    Group& group = groups_[notes.group];
+    if (products_[x.id]) {
+      return !notes.has_later_users && !group.product && !group.ends_in_reduction && group.columns == 1;
+    }
+    if (group.members.size() >= kMostMembers) return false;
+    if (IsMap(x) && !notes.is_repeated) return true;
+    return notes.row_length > 0 && TakeRows(group, accesses_[&x].size, notes.row_length, notes.is_repeated);
+  }
+
+  void StartGroup(const Instruction& x) {
+    Group& group = groups_.emplace_back();
+    group.root = &x;
+    group.rows = accesses_[&x].size;
+    if (x.opcode != Opcode::kReduce || accesses_.HasEmptyOperand(x)) return;
+    group.ends_in_reduction = notes_[x.id].row_length == 0;
+    if (group.ends_in_reduction) {
+      group.rows = accesses_[x.operands[0]].size;
+    } else {
+      group.columns = notes_[x.id].row_length;
+    }
+  }
+
+  void Place(const Instruction& x) {
+    const Notes& notes = notes_[x.id];
+    const bool may_have_effects = x.type.dtype == DType::kInvalid;
+    if (notes.group == kUnused && !may_have_effects) return;
+    const bool joins = TryJoin(x);
+    if (!joins) StartGroup(x);
+    const int index = joins ? notes.group : static_cast<int>(groups_.size()) - 1;
+    Group& group = groups_[index];
+    if (products_[x.id]) {
+      group.product = std::move(products_[x.id]);
+      const Product& p = *group.product;
+      for (const Instruction* operand : {p.left.input, p.right(), p.left_scale, p.bias, p.residual}) {
+        NoteUse(operand, index, false);
+      }
+    } else if (x.opcode == Opcode::kReduceWindow) {
+      NoteUse(FoldPadding(x, accesses_).input, index, false);
+    } else {
+      const bool is_member = IsMap(x) || notes.row_length > 0;
+      if (is_member) group.members.push_back({&x, !joins || notes.has_later_users});
+      for (const Instruction* operand : x.operands)
+        NoteUse(operand, index, is_member || group.ends_in_reduction);
+    }
+  }
+
+  const ir::Computation& computation_;
+  const Accesses& accesses_;
+  std::vector<std::unique_ptr<Product>> products_;
+  std::vector<Notes> notes_;
+  std::vector<Group> groups_;
+};
+
+std::string ToString(const Group& group) {
+  const auto name = [](const Instruction* x) { return std::string(InfoOf(x->opcode).text); };
+  std::string text;
+  const auto add = [&](const std::string& part) { text += (text.empty() ? "" : " -> ") + part; };
+  if (group.product) {
+    std::string chain;
+    for (const Instruction* x : group.product->chain) chain += (chain.empty() ? "[" : " ") + name(x);
+    add(chain + "]");
+  }
+  if (!group.members.empty()) {
+    std::string steps;
+    for (const Group::Member& member : group.members) {
+      steps += (steps.empty() ? "{" : " ") + name(member.instruction) + (member.is_output ? "*" : "");
+    }
+    add((group.columns > 1 ? fmt::format("{}x{} ", group.rows, group.columns) : "") + steps + "}");
+  }
+  if (text.empty() || group.ends_in_reduction) add(name(group.root));
+  return text;
+}
+
+}  // namespace
+
+std::vector<Group> FormGroups(const ir::Computation& computation, const Accesses& accesses) {
+  return Fuser(computation, accesses).Run();
+}
+
+std::string ToString(const std::vector<Group>& groups) {
+  std::string text;
+  for (const Group& group : groups) {
+    const Opcode opcode = group.root->opcode;
+    if (opcode == Opcode::kParameter || opcode == Opcode::kConstant || opcode == Opcode::kGetTupleElement)
+      continue;
+    text += ToString(group) + "\n";
+  }
+  return text;
+}
+
+}  // namespace millrace::cpu

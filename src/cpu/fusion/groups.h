@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cpu/fusion/accesses.h"
+#include "cpu/fusion/products.h"
+
+namespace millrace::cpu {
+
+// Rows up to this long are reduced inside a program. A few such rows of float32 still fit in L2.
+inline constexpr int64_t kLongestRow = 8192;
+
+// Instructions that run as one kernel, in this order: the product, the program, the reduction. A group with
+// none of those is its root alone.
+struct Group {
+  struct Member {
+    const ir::Instruction* instruction;
+    // Whether something outside the group reads it.
+    bool is_output;
+  };
+
+  // The last instruction, which decides when the group runs.
+  const ir::Instruction* root = nullptr;
+  std::unique_ptr<Product> product;
+  // Elementwise instructions, copies and row reductions, in order.
+  SmallVector<Member, 4> members;
+  // Whether the root is a reduction over other axes than short rows, of which no member can be a user.
+  bool ends_in_reduction = false;
+  // The members' domain; see Program.
+  int64_t rows = 0;
+  int64_t columns = 1;
+};
+
+// In the order in which they run. Views and whatever is dead or empty are in no group.
+//
+// An instruction can only join the earliest group that uses it. So every other user comes later, no cycle can
+// form, and one pass from the results backwards decides everything.
+std::vector<Group> FormGroups(const ir::Computation& computation, const Accesses& accesses);
+
+// A line for each group that computes something, such as "[dot add] -> {tanh*}" or "4x8 {reduce divide*}". A
+// star marks an output.
+std::string ToString(const std::vector<Group>& groups);
+
+}  // namespace millrace::cpu

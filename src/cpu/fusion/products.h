@@ -1,0 +1,36 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "cpu/fusion/accesses.h"
+#include "cpu/fusion/windows.h"
+
+namespace millrace::cpu {
+
+// A dot or a convolution, with the work around it that its kernel does while the sums are in registers:
+//   clamp((left * left_scale) x right * scale + shift + bias + residual, min, max)
+struct Product {
+  const ir::Instruction* anchor = nullptr;
+  // The instructions that this stands for, in order. The value is that of the last.
+  SmallVector<const ir::Instruction*, 6> chain;
+  WindowedInput left;
+  // Optional operands: a factor for each batch and channel, a term for each column, and a whole array.
+  const ir::Instruction* left_scale = nullptr;
+  const ir::Instruction* bias = nullptr;
+  const ir::Instruction* residual = nullptr;
+  // Optional: constants for each column, such as a batch norm folds to.
+  Tensor scale;
+  Tensor shift;
+  double min = -std::numeric_limits<double>::infinity();
+  double max = std::numeric_limits<double>::infinity();
+
+  const ir::Instruction* right() const { return anchor->operands[1]; }
+};
+
+// Indexed by the id of each product's last instruction.
+std::vector<std::unique_ptr<Product>> FindProducts(const ir::Computation& computation,
+                                                   const Accesses& accesses);
+
+}  // namespace millrace::cpu

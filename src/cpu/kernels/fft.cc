@@ -1,0 +1,272 @@
+#include "cpu/kernels/fft.h"
+
+#include <algorithm>
+#include <bit>
+#include <numbers>
+#include <vector>
+
+#include "base/buffer.h"
+#include "cpu/kernels/fft_passes.h"
+#include "cpu/plan/frame.h"
+#include "cpu/target.h"
+
+namespace millrace::cpu {
+
+class Fft::Rows {
+ public:
+  virtual ~Rows() = default;
+  // For each row of a batch.
+  virtual int64_t scratch_bytes() const = 0;
+  virtual void Run(std::byte* out, const std::byte* in, int64_t first, int64_t count,
+                   std::byte* scratch) const = 0;
+};
+
+namespace {
+
+using ir::FftKind;
+
+template <typename T>
+struct Table {
+  std::vector<T> re;
+  std::vector<T> im;
+
+  // Appends exp(-2 pi i j / n), exactly where that lies on an axis.
+  void AddRoot(int64_t j, int64_t n) {
+    const int64_t quarters = (8 * j + n) / (2 * n);
+    const double angle =
+        std::numbers::pi / 2 * static_cast<double>(4 * j - quarters * n) / static_cast<double>(n);
+    const double turns[] = {std::cos(angle), -std::sin(angle), -std::cos(angle), std::sin(angle)};
+    re.push_back(static_cast<T>(turns[quarters % 4]));
+    im.push_back(static_cast<T>(turns[(quarters + 1) % 4]));
+  }
+};
+
+// Empty if there is a prime factor above kLargestRadix.
+std::vector<int> Radices(int64_t length) {
+  std::vector<int> radices;
+  for (; length % 4 == 0; length /= 4) radices.push_back(4);
+  for (int prime = 2; prime <= kLargestRadix; ++prime) {
+    for (; length % prime == 0; length /= prime) radices.push_back(prime);
+  }
+  return length == 1 ? radices : std::vector<int>();
+}
+
+template <typename T>
+Split<T> Swapped(Split<T> z) {
+  return {z.im, z.re};
+}
+
+// The forward complex transform of arrays [length, batch]. Swapping the parts before and after inverts it.
+template <typename T>
+class Transform {
+ public:
+  explicit Transform(int64_t length) : length_(length), size_(length), radices_(Radices(length)) {
+    const bool convolves = radices_.empty() && length > 1;
+    if (convolves) {
+      size_ = static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length - 1));
+      radices_ = Radices(size_);
+    }
+    for (int64_t j = 0; j < size_; ++j) roots_.AddRoot(j, size_);
+    if (convolves) PrepareChirp();
+  }
+
+  // The length that both arrays must have room for.
+  int64_t size() const { return size_; }
+
+  // Leaves the result in `data`, having perhaps exchanged the two.
+  void Run(Split<T>& data, Split<T>& spare, int64_t batch) const {
+    if (size_ == length_) return Passes(data, spare, batch);
+    // Bluestein: the transform is a convolution with a chirp, which transforms of a handier size can do.
+    Multiply(data, chirp_, batch);
+    for (T* part : {data.re, data.im}) std::fill(part + length_ * batch, part + size_ * batch, T(0));
+    Passes(data, spare, batch);
+    Multiply(data, filter_, batch);
+    data = Swapped(data);
+    Passes(data, spare, batch);
+    data = Swapped(data);
+    Multiply(data, chirp_, batch);
+  }
+
+ private:
+  void PrepareChirp() {
+    for (int64_t j = 0, square = 0; j < length_; square = (square + 2 * j++ + 1) % (2 * length_)) {
+      chirp_.AddRoot(square, 2 * length_);
+    }
+    std::vector<T> memory(4 * size_);
+    Split<T> data = {&memory[0], &memory[size_]};
+    Split<T> spare = {&memory[2 * size_], &memory[3 * size_]};
+    for (int64_t j = 0; j < length_; ++j) {
+      data.re[j] = data.re[(size_ - j) % size_] = chirp_.re[j] / static_cast<T>(size_);
+      data.im[j] = data.im[(size_ - j) % size_] = -chirp_.im[j] / static_cast<T>(size_);
+    }
+    Passes(data, spare, 1);
+    filter_ = {{data.re, data.re + size_}, {data.im, data.im + size_}};
+  }
+
+  static void Multiply(Split<T> z, const Table<T>& factors, int64_t batch) {
+    for (size_t j = 0; j < factors.re.size(); ++j, z.re += batch, z.im += batch) {
+      const T re = factors.re[j];
+      const T im = factors.im[j];
+      for (int64_t b = 0; b < batch; ++b)
+        z.im[b] = std::exchange(z.re[b], z.re[b] * re - z.im[b] * im) * im + z.im[b] * re;
+    }
+  }
+
+  void Passes(Split<T>& data, Split<T>& spare, int64_t batch) const {
+    int64_t done = 1;
+    for (const int radix : radices_) {
+      pass_({radix, size_ / done / radix, done * batch, {roots_.re.data(), roots_.im.data()}, done}, data,
+            spare);
+      std::swap(data, spare);
+      done *= radix;
+    }
+  }
+
+  int64_t length_;
+  int64_t size_;
+  std::vector<int> radices_;
+  FftPassFunction<T> pass_ = FftPassFor<T>();
+  Table<T> roots_;
+  Table<T> chirp_;
+  Table<T> filter_;
+};
+
+// A real signal of even length is transformed as a complex one of half the length, whose parts are its even
+// and its odd samples.
+template <typename T>
+class RowsOf final : public Fft::Rows {
+ public:
+  RowsOf(FftKind kind, int64_t length)
+      : kind_(kind),
+        length_(length),
+        is_halved_((kind == FftKind::kReal || kind == FftKind::kInverseReal) && length % 2 == 0),
+        points_(is_halved_ ? length / 2 : length),
+        transform_(points_) {
+    for (int64_t k = 0; is_halved_ && k <= points_; ++k) twists_.AddRoot(k, length);
+  }
+
+  // Each array is a little longer than it need be, so that the four do not fall in the same cache sets.
+  int64_t scratch_bytes() const override { return 4 * (transform_.size() + kSkew) * sizeof(T); }
+
+  void Run(std::byte* out, const std::byte* in, int64_t first, int64_t count,
+           std::byte* scratch) const override {
+    const int64_t bins = length_ / 2 + 1;
+    const int64_t in_size =
+        kind_ == FftKind::kReal ? length_ : 2 * (kind_ == FftKind::kInverseReal ? bins : length_);
+    const int64_t out_size =
+        kind_ == FftKind::kInverseReal ? length_ : 2 * (kind_ == FftKind::kReal ? bins : length_);
+    T* memory = reinterpret_cast<T*>(scratch);
+    const int64_t size = (transform_.size() + kSkew) * count;
+    Split<T> data = {memory, memory + size};
+    Split<T> spare = {memory + 2 * size, memory + 3 * size};
+    for (int64_t b = 0; b < count; ++b) {
+      ReadRow(reinterpret_cast<const T*>(in) + (first + b) * in_size, {data.re + b, data.im + b}, count);
+    }
+    const bool inverts = kind_ == FftKind::kInverse || kind_ == FftKind::kInverseReal;
+    if (inverts) data = Swapped(data);
+    transform_.Run(data, spare, count);
+    if (inverts) data = Swapped(data);
+    for (int64_t b = 0; b < count; ++b) {
+      WriteRow(reinterpret_cast<T*>(out) + (first + b) * out_size, {data.re + b, data.im + b}, count,
+               inverts ? T(1) / static_cast<T>(length_) : T(1));
+    }
+  }
+
+ private:
+  static constexpr int64_t kSkew = 16;
+
+  void ReadRow(const T* row, Split<T> z, int64_t stride) const {
+    const auto set = [&](int64_t j, T re, T im) {
+      z.re[j * stride] = re;
+      z.im[j * stride] = im;
+    };
+    if (kind_ == FftKind::kInverseReal) {
+      // The imaginary parts of the first bin, and of the last of an even length, have no meaning.
+      set(0, is_halved_ ? row[0] + row[length_] : row[0], is_halved_ ? row[0] - row[length_] : 0);
+      for (int64_t k = 1; k < points_; ++k) {
+        const T* a = row + 2 * k;
+        const T* b = row + 2 * (points_ - k);
+        if (!is_halved_) {
+          2 * k < length_ ? set(k, a[0], a[1]) : set(k, b[0], -b[1]);
+          continue;
+        }
+        const T re = a[0] - b[0];
+        const T im = a[1] + b[1];
+        set(k, a[0] + b[0] - (im * twists_.re[k] - re * twists_.im[k]),
+            a[1] - b[1] + (re * twists_.re[k] + im * twists_.im[k]));
+      }
+    } else if (kind_ == FftKind::kReal && !is_halved_) {
+      for (int64_t j = 0; j < points_; ++j) set(j, row[j], 0);
+    } else {
+      for (int64_t j = 0; j < points_; ++j) set(j, row[2 * j], row[2 * j + 1]);
+    }
+  }
+
+  void WriteRow(T* row, Split<T> z, int64_t stride, T scale) const {
+    if (kind_ == FftKind::kReal && is_halved_) {
+      row[0] = z.re[0] + z.im[0];
+      row[length_] = z.re[0] - z.im[0];
+      row[1] = row[length_ + 1] = 0;
+      for (int64_t k = 1; 2 * k <= points_; ++k) {
+        const int64_t a = k * stride;
+        const int64_t b = (points_ - k) * stride;
+        const T even_re = (z.re[a] + z.re[b]) / 2;
+        const T even_im = (z.im[a] - z.im[b]) / 2;
+        const T odd_re = (z.im[a] + z.im[b]) / 2;
+        const T odd_im = (z.re[b] - z.re[a]) / 2;
+        const T re = odd_re * twists_.re[k] - odd_im * twists_.im[k];
+        const T im = odd_re * twists_.im[k] + odd_im * twists_.re[k];
+        row[2 * k] = even_re + re;
+        row[2 * k + 1] = even_im + im;
+        row[length_ - 2 * k] = even_re - re;
+        row[length_ - 2 * k + 1] = im - even_im;
+      }
+    } else if (kind_ == FftKind::kInverseReal && !is_halved_) {
+      for (int64_t j = 0; j < points_; ++j) row[j] = z.re[j * stride] * scale;
+    } else {
+      const int64_t count = kind_ == FftKind::kReal ? length_ / 2 + 1 : points_;
+      for (int64_t j = 0; j < count; ++j) {
+        row[2 * j] = z.re[j * stride] * scale;
+        row[2 * j + 1] = z.im[j * stride] * scale;
+      }
+    }
+  }
+
+  FftKind kind_;
+  int64_t length_;
+  bool is_halved_;
+  int64_t points_;
+  Transform<T> transform_;
+  Table<T> twists_;
+};
+
+}  // namespace
+
+Fft::Fft(FftKind kind, DType part, int64_t rows, int64_t length)
+    : transform_(Dispatch<float, double>(part,
+                                         [&]<typename T>() -> std::shared_ptr<const Rows> {
+                                           return std::make_shared<RowsOf<T>>(kind, length);
+                                         })),
+      rows_(rows),
+      length_(length) {
+  // Eight rows fill a vector from the first pass on, which is worth it while they stay in L2.
+  const int64_t fitting = Caches().level2 / transform_->scratch_bytes();
+  batch_ = std::min<int64_t>(rows, fitting >= 8 ? 8 : fitting >= 4 ? 4 : 1);
+}
+
+int64_t Fft::ScratchBytes(int workers) const {
+  return std::min<int64_t>(workers, CeilDiv(rows_, batch_)) *
+         RoundUp(batch_ * transform_->scratch_bytes(), kBufferAlignment);
+}
+
+void Fft::Run(std::byte* out, const std::byte* in, std::byte* scratch, const Workers& workers) const {
+  ForPieces(workers, CeilDiv(rows_, batch_), 8 * batch_ * length_,
+            [&](int64_t task, int64_t last, int worker) {
+              for (; task < last; ++task) {
+                transform_->Run(out, in, task * batch_, std::min(batch_, rows_ - task * batch_),
+                                scratch + worker * ScratchBytes(1));
+              }
+            });
+}
+
+}  // namespace millrace::cpu

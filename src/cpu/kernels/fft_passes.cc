@@ -1,0 +1,140 @@
+#include "cpu/kernels/fft_passes.h"
+
+#include <algorithm>
+
+#include "cpu/target.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/fft_passes.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// One vector of the butterflies of one group.
+template <class D>
+struct Butterfly {
+  using T = hn::TFromD<D>;
+  using V = hn::Vec<D>;
+  struct Complex {
+    V re;
+    V im;
+  };
+
+  const FftPass<T>& pass;
+  Split<T> from;
+  Split<T> to;
+  int64_t group;
+
+  static HWY_INLINE Complex Sum(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
+  static HWY_INLINE Complex Difference(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+
+  HWY_INLINE Complex Load(int r) const {
+    const int64_t at = r * pass.groups * pass.inner;
+    return {hn::LoadU(D(), from.re + at), hn::LoadU(D(), from.im + at)};
+  }
+  HWY_INLINE Complex Root(int64_t j) const {
+    return {hn::Set(D(), pass.roots.re[j * pass.root_stride]),
+            hn::Set(D(), pass.roots.im[j * pass.root_stride])};
+  }
+  HWY_INLINE void Store(int k, Complex z) const {
+    if (k > 0 && group > 0) {
+      const Complex w = Root(k * group);
+      z = {hn::MulSub(z.re, w.re, z.im * w.im), hn::MulAdd(z.re, w.im, z.im * w.re)};
+    }
+    hn::StoreU(z.re, D(), to.re + k * pass.inner);
+    hn::StoreU(z.im, D(), to.im + k * pass.inner);
+  }
+  // a + i b as output j, and a - i b as output k.
+  HWY_INLINE void StorePair(int j, int k, Complex a, Complex b) const {
+    Store(j, {a.re - b.im, a.im + b.re});
+    Store(k, {a.re + b.im, a.im - b.re});
+  }
+
+  HWY_INLINE void Two() const {
+    const Complex a = Load(0), b = Load(1);
+    Store(0, Sum(a, b));
+    Store(1, Difference(a, b));
+  }
+  HWY_INLINE void Four() const {
+    const Complex a = Load(0), b = Load(1), c = Load(2), d = Load(3);
+    Store(0, Sum(Sum(a, c), Sum(b, d)));
+    Store(2, Difference(Sum(a, c), Sum(b, d)));
+    StorePair(3, 1, Difference(a, c), Difference(b, d));
+  }
+  // Inputs r and radix - r share a cosine and have opposite sines, which halves the products twice over.
+  HWY_INLINE void Odd(int radix) const {
+    Complex sums[kLargestRadix / 2 + 1];
+    Complex differences[kLargestRadix / 2 + 1];
+    const Complex first = Load(0);
+    Complex total = first;
+    for (int r = 1; r <= radix / 2; ++r) {
+      sums[r] = Sum(Load(r), Load(radix - r));
+      differences[r] = Difference(Load(r), Load(radix - r));
+      total = Sum(total, sums[r]);
+    }
+    Store(0, total);
+    for (int k = 1; k <= radix / 2; ++k) {
+      Complex even = first;
+      Complex odd = {hn::Zero(D()), hn::Zero(D())};
+      for (int r = 1, turn = k; r <= radix / 2; ++r, turn += turn + k < radix ? k : k - radix) {
+        const Complex w = Root(turn * pass.groups);
+        even = {hn::MulAdd(sums[r].re, w.re, even.re), hn::MulAdd(sums[r].im, w.re, even.im)};
+        odd = {hn::MulAdd(differences[r].re, w.im, odd.re), hn::MulAdd(differences[r].im, w.im, odd.im)};
+      }
+      StorePair(k, radix - k, even, odd);
+    }
+  }
+};
+
+// kRadix is 0 for any odd one. The last vector of the inner axis overlaps the one before it.
+template <int kRadix, class D, typename T>
+void RunGroups(const FftPass<T> pass, Split<T> from, Split<T> to) {
+  const int64_t lanes = hn::Lanes(D());
+  for (int64_t group = 0; group < pass.groups; ++group) {
+    for (int64_t lane = 0; lane < pass.inner; lane += lanes) {
+      const int64_t in = group * pass.inner + std::min(lane, pass.inner - lanes);
+      const int64_t out = in + group * (pass.radix - 1) * pass.inner;
+      const Butterfly<D> butterfly = {pass, {from.re + in, from.im + in}, {to.re + out, to.im + out}, group};
+      if constexpr (kRadix == 2) butterfly.Two();
+      if constexpr (kRadix == 4) butterfly.Four();
+      if constexpr (kRadix == 0) butterfly.Odd(pass.radix);
+    }
+  }
+}
+
+template <class D, typename T>
+bool TryPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
+  if (pass.inner < hn::Lanes(D())) return false;
+  (pass.radix == 4   ? RunGroups<4, D, T>
+   : pass.radix == 2 ? RunGroups<2, D, T>
+                     : RunGroups<0, D, T>)(pass, from, to);
+  return true;
+}
+
+template <typename T>
+void RunPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
+  if (TryPass<hn::ScalableTag<T>>(pass, from, to) || TryPass<hn::CappedTag<T, 4>>(pass, from, to)) return;
+  TryPass<hn::CappedTag<T, 1>>(pass, from, to);
+}
+
+}  // namespace
+}  // namespace millrace::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace millrace::cpu {
+
+template <typename T>
+FftPassFunction<T> FftPassFor() {
+  return MILLRACE_FOR_TARGET(RunPass<T>);
+}
+template FftPassFunction<float> FftPassFor<float>();
+template FftPassFunction<double> FftPassFor<double>();
+
+}  // namespace millrace::cpu
+#endif

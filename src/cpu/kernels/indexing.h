@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "base/workers.h"
+#include "cpu/vector/steps.h"
+
+namespace millrace::cpu {
+
+// out[i, j] = table[i, clamp(indices[j])], for a dense table of `outer` by `extent` rows.
+class Gather {
+ public:
+  Gather(DType index_type, int64_t outer, int64_t extent, int64_t index_count, int64_t row_bytes);
+
+  void Run(std::byte* out, const std::byte* table, const std::byte* indices, const Workers& workers) const;
+
+ private:
+  using Loop = void (*)(std::byte* out, const std::byte* table, const std::byte* indices, int64_t count,
+                        int64_t extent, int64_t row_bytes);
+
+  Loop loop_;
+  int64_t index_size_;
+  int64_t outer_;
+  int64_t extent_;
+  int64_t index_count_;
+  int64_t row_bytes_;
+};
+
+// In order, out[indices[j]] = combine(out[indices[j]], updates[j]), for rows of `row_size` elements. Indices
+// outside [0, extent) are skipped.
+class Scatter {
+ public:
+  Scatter(ir::Combiner combiner, DType dtype, DType index_type, int64_t extent, int64_t index_count,
+          int64_t row_size);
+
+  void Run(std::byte* out, const std::byte* updates, const std::byte* indices, const Workers& workers) const;
+
+ private:
+  std::optional<Joiner> join_;  // None to replace.
+  bool has_wide_indices_;
+  int64_t extent_;
+  int64_t index_count_;
+  int64_t row_size_;
+  int64_t row_bytes_;
+};
+
+}  // namespace millrace::cpu

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "base/workers.h"
+#include "cpu/kernels/block_copy.h"
+#include "cpu/plan/layout.h"
+
+namespace millrace::cpu {
+
+// Copies an array from one layout to another. Offsets are the caller's to add, and the two must not overlap.
+class StridedCopy {
+ public:
+  StridedCopy(const Layout& to, const Layout& from, int64_t element_size);
+
+  void Run(std::byte* to, const std::byte* from, const Workers& workers) const;
+
+ private:
+  struct Axis {
+    int64_t size = 1;
+    int64_t from = 0;
+    int64_t to = 0;
+  };
+
+  void ChooseBlock(SmallVector<Axis, 4> axes);
+
+  int64_t element_size_;
+  BlockCopy copy_;
+  SmallVector<Axis, 4> outer_;
+  Axis rows_;
+  Axis columns_;
+  // The most rows and columns in one piece, and the pieces in all.
+  int64_t piece_rows_;
+  int64_t piece_columns_;
+  int64_t pieces_;
+};
+
+// Reads any row-major range of an array into dense memory.
+class RangeReader {
+ public:
+  RangeReader(const Layout& layout, int64_t element_size);
+
+  // Where the range lies, if it is one run in memory; otherwise null.
+  const std::byte* Find(const std::byte* from, int64_t first, int64_t count) const;
+  void Read(std::byte* to, const std::byte* from, int64_t first, int64_t count) const;
+
+ private:
+  int64_t OffsetOfRow(int64_t row) const;
+
+  StridedAxes axes_;  // Two or more.
+  int64_t element_size_;
+  BlockCopy copy_;
+};
+
+}  // namespace millrace::cpu

@@ -1,0 +1,111 @@
+#include "cpu/kernels/top_k.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/buffer.h"
+#include "cpu/plan/frame.h"
+
+namespace millrace::cpu {
+namespace {
+
+// Elements of every dtype are ranked by one code, through keys that are ordered as they are.
+struct Candidate {
+  int64_t key;
+  int32_t index;
+
+  bool operator<(const Candidate& other) const {
+    return key != other.key ? key > other.key : index < other.index;
+  }
+};
+
+template <typename T>
+int64_t KeyOf(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    const int64_t magnitude = std::bit_cast<int64_t>(static_cast<double>(x)) & INT64_MAX;
+    return x != x ? INT64_MAX : x < 0 ? -magnitude : magnitude;
+  } else if constexpr (std::is_same_v<T, uint64_t>) {
+    return static_cast<int64_t>(x ^ uint64_t{1} << 63);
+  } else {
+    return x;
+  }
+}
+
+// Candidates are gathered until there are this many, and then cut back to k.
+int64_t Capacity(int64_t length, int64_t k) { return std::min(length, 2 * k + 16); }
+
+// Returns the position of the worst that is kept.
+int64_t KeepBest(Candidate* candidates, int64_t count, int64_t k) {
+  std::nth_element(candidates, candidates + k - 1, candidates + count);
+  return candidates[k - 1].index;
+}
+
+void WriteBest(int32_t* out, Candidate* candidates, int64_t count, int64_t k) {
+  if (count > k) KeepBest(candidates, count, k);
+  std::sort(candidates, candidates + k);
+  for (int64_t i = 0; i < k; ++i) out[i] = candidates[i].index;
+}
+
+// The first position from `i` on whose element is above `bar` or is NaN. Whole blocks are tested without a
+// branch, in a loop that compilers vectorise.
+template <typename T>
+int64_t NextAbove(const T* row, int64_t i, int64_t length, T bar) {
+  constexpr int64_t kStride = 16;
+  for (; i + kStride <= length; i += kStride) {
+    int below = 0;
+    for (int64_t j = 0; j < kStride; ++j) below += row[i + j] <= bar ? 1 : 0;
+    if (below != kStride) break;
+  }
+  while (i < length && row[i] <= bar) ++i;
+  return i;
+}
+
+template <typename T>
+void SelectOne(int32_t* out, const std::byte* bytes, int64_t length, int64_t /*k*/, std::byte* /*scratch*/) {
+  const T* row = reinterpret_cast<const T*>(bytes);
+  int64_t best = 0;
+  for (int64_t i = 0; i < length; i = NextAbove(row, i + 1, length, row[best])) {
+    best = i;
+    if (row[i] != row[i]) break;
+  }
+  *out = static_cast<int32_t>(best);
+}
+
+template <typename T>
+void Select(int32_t* out, const std::byte* bytes, int64_t length, int64_t k, std::byte* scratch) {
+  const T* row = reinterpret_cast<const T*>(bytes);
+  auto* candidates = reinterpret_cast<Candidate*>(scratch);
+  const int64_t capacity = Capacity(length, k);
+  int64_t count = 0;
+  for (; count < capacity; ++count) candidates[count] = {KeyOf(row[count]), static_cast<int32_t>(count)};
+  for (int64_t i = capacity; i < length;) {
+    const T bar = row[KeepBest(candidates, count, k)];
+    for (count = k; count < capacity && (i = NextAbove(row, i, length, bar)) < length; ++i) {
+      candidates[count++] = {KeyOf(row[i]), static_cast<int32_t>(i)};
+    }
+  }
+  WriteBest(out, candidates, count, k);
+}
+
+}  // namespace
+
+TopK::TopK(DType dtype, int64_t rows, int64_t length, int64_t k)
+    : select_(
+          Dispatch<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
+              dtype, [&]<typename T>() { return k == 1 ? SelectOne<T> : Select<T>; })),
+      rows_(rows),
+      length_(length),
+      k_(k),
+      row_bytes_(length * ElementSize(dtype)),
+      scratch_bytes_(k == 1 ? 0 : RoundUp(Capacity(length, k) * sizeof(Candidate), kBufferAlignment)) {}
+
+void TopK::Run(std::byte* out, const std::byte* in, std::byte* scratch, const Workers& workers) const {
+  ForPieces(workers, rows_, length_ / 2 + 64 * k_, [&](int64_t row, int64_t last, int worker) {
+    for (; row < last; ++row) {
+      select_(reinterpret_cast<int32_t*>(out) + row * k_, in + row * row_bytes_, length_, k_,
+              scratch + worker * scratch_bytes_);
+    }
+  });
+}
+
+}  // namespace millrace::cpu

@@ -1,0 +1,144 @@
+#include "cpu/kernels/fft.h"
+#include "cpu/kernels/top_k.h"
+#include "cpu/lowering/fused_program.h"
+#include "cpu/lowering/scope.h"
+#include "ir/scalar.h"
+
+namespace millrace::cpu {
+namespace {
+
+using ir::Instruction;
+using ir::Opcode;
+
+// For a kernel object that works on each row of its one operand.
+template <typename RowKernel>
+void EmitOnRows(Scope& scope, const Instruction& x, RowKernel kernel) {
+  const View in = scope.DenseOperand(x, 0);
+  const View out = scope.Output(x);
+  scope.plan.NeedsScratch(kernel.ScratchBytes(scope.plan.workers().count()));
+  scope.plan.Emit([kernel = std::move(kernel), from = in.address(), to = out.address()](
+                      Frame& frame) { kernel.Run(frame[to], frame[from], frame.scratch, frame.workers); },
+                  {&in, &out}, in.size());
+}
+
+void LowerTopK(Scope& scope, const Instruction& x) {
+  const ir::Type& from = x.operand_type(0);
+  EmitOnRows(scope, x,
+             TopK(from.dtype, from.size() / from.dims.back(), from.dims.back(), x.type.dims.back()));
+}
+
+void LowerFft(Scope& scope, const Instruction& x) {
+  const int64_t length = (x.attributes.fft == ir::FftKind::kReal ? x.operand_type(0) : x.type).dims.back();
+  EmitOnRows(scope, x,
+             Fft(x.attributes.fft, RealPartType(x.type.dtype), x.type.size() / x.type.dims.back(), length));
+}
+
+void LowerPhilox(Scope& scope, const Instruction& x) {
+  const View key = scope.DenseOperand(x, 0);
+  const View counter = scope.DenseOperand(x, 1);
+  const View out = scope.Output(x);
+  scope.plan.Emit(
+      [key = key.address(), counter = counter.address(), to = out.address(),
+       rows = x.type.dims[0]](Frame& frame) {
+        constexpr int64_t kRowCycles = 30;
+        ForPieces(frame.workers, rows, kRowCycles, [&](int64_t first, int64_t last, int) {
+          const ir::PhiloxKey own_key = *frame.At<ir::PhiloxKey>(key);
+          const ir::PhiloxWords start = *frame.At<ir::PhiloxWords>(counter);
+          auto* words = frame.At<ir::PhiloxWords>(to);
+          for (int64_t row = first; row < last; ++row) words[row] = ir::PhiloxBlock(own_key, start, row);
+        });
+      },
+      {&key, &counter, &out});
+}
+
+// What an instruction gives when it has nothing to work on, for those that then give one value throughout.
+Tensor ValueOfNothing(const Instruction& x) {
+  switch (x.opcode) {
+    case Opcode::kReduce:
+    case Opcode::kReduceWindow: return IdentityOf(x.attributes.combiner, x.type.dtype);
+    case Opcode::kDot:
+    case Opcode::kConvolution:
+    case Opcode::kSelectAndScatter:
+    case Opcode::kFft:
+    case Opcode::kGather: return Tensor::Zeros(x.type.dtype, {});
+    default: return {};
+  }
+}
+
+void LowerAlone(Scope& scope, const Instruction& x, std::span<const View> arguments) {
+  if (scope.accesses.HasEmptyOperand(x)) {
+    if (Tensor value = ValueOfNothing(x)) return scope.plan.Fill(scope.Output(x), std::move(value));
+  }
+  switch (x.opcode) {
+    case Opcode::kParameter: return scope.Bind(x, arguments[x.attributes.number]);
+    case Opcode::kConstant: return scope.Bind(x, scope.plan.Constant(x.literal));
+    case Opcode::kGetTupleElement: return scope.Bind(x, scope.tuples.at(x.operands[0])[x.attributes.number]);
+    case Opcode::kIota: return LowerIota(scope, x);
+    case Opcode::kPad: return LowerPad(scope, x);
+    case Opcode::kConcatenate: return LowerConcatenate(scope, x);
+    case Opcode::kDynamicSlice: return LowerDynamicSlice(scope, x);
+    case Opcode::kDynamicUpdateSlice: return LowerDynamicUpdateSlice(scope, x);
+    case Opcode::kGather: return LowerGather(scope, x);
+    case Opcode::kScatter: return LowerScatter(scope, x);
+    case Opcode::kScan: return LowerScan(scope, x);
+    case Opcode::kReduceWindow: return LowerReduceWindow(scope, x);
+    case Opcode::kSelectAndScatter: return LowerSelectAndScatter(scope, x);
+    case Opcode::kConvolution: return LowerFilterGradient(scope, x);
+    case Opcode::kTopK: return LowerTopK(scope, x);
+    case Opcode::kFft: return LowerFft(scope, x);
+    case Opcode::kPhilox: return LowerPhilox(scope, x);
+    case Opcode::kCheck: return LowerCheck(scope, x);
+    case Opcode::kWhile: return LowerWhile(scope, x);
+    case Opcode::kConditional: return LowerConditional(scope, x);
+    default: Fail(Code::kInternal, "the CPU back end has no kernel for {}", InfoOf(x.opcode).text);
+  }
+}
+
+void LowerProgram(Scope& scope, const Group& group) {
+  const Instruction& root = *group.root;
+  if (group.members.size() == 1 && root.opcode == Opcode::kReshape) {
+    return scope.Bind(root, scope.plan.Clone(scope.Operand(root, 0)));
+  }
+  FusedProgram fused(scope, group.members, group.rows, group.columns);
+  Program program = fused.Finish();
+  fused.AllowOverwrites();
+  scope.plan.Emit([program = std::move(program)](Frame& frame) { program.Run(frame); }, {}, fused.flops());
+}
+
+void NameGroup(PlanBuilder& plan, const Group& group) {
+  plan.BeginGroup((group.product ? group.product->anchor : group.root)->opcode);
+  if (group.product) {
+    for (const Instruction* x : group.product->chain) plan.AddOrigin(x->origin);
+  }
+  for (const Group::Member& member : group.members) plan.AddOrigin(member.instruction->origin);
+  plan.AddOrigin(group.root->origin);
+}
+
+}  // namespace
+
+std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& computation,
+                                   std::span<const View> arguments) {
+  std::vector<Layout> layouts;
+  layouts.reserve(arguments.size());
+  for (const View& argument : arguments) layouts.push_back(argument.layout);
+  const Accesses accesses(computation, layouts);
+  Scope scope(plan, accesses, computation.size());
+  for (const Group& group : FormGroups(computation, accesses)) {
+    if (!group.root->operands.empty() || group.root->opcode == Opcode::kIota) NameGroup(plan, group);
+    if (group.product) {
+      LowerProduct(scope, group);
+    } else if (group.ends_in_reduction) {
+      LowerReduction(scope, group);
+    } else if (!group.members.empty()) {
+      LowerProgram(scope, group);
+    } else {
+      LowerAlone(scope, *group.root, arguments);
+    }
+  }
+  std::vector<View> results;
+  results.reserve(computation.results().size());
+  for (const Instruction* result : computation.results()) results.push_back(scope[result]);
+  return results;
+}
+
+}  // namespace millrace::cpu

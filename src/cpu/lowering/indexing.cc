@@ -1,0 +1,33 @@
+#include "cpu/kernels/indexing.h"
+
+#include "cpu/lowering/scope.h"
+
+namespace millrace::cpu {
+
+void LowerGather(Scope& scope, const ir::Instruction& x) {
+  const View table = scope.DenseOperand(x, 0);
+  const View indices = scope.DenseOperand(x, 1);
+  const View out = scope.Output(x);
+  const Dims& dims = table.dims();
+  const Gather gather(indices.dtype, ElementCount(dims.sub(0, x.axis())), dims[x.axis()], indices.size(),
+                      ElementCount(dims.from(x.axis() + 1)) * table.element_size());
+  scope.plan.Emit([gather, to = out.address(), from = table.address(), at = indices.address()](
+                      Frame& frame) { gather.Run(frame[to], frame[from], frame[at], frame.workers); },
+                  {&table, &indices, &out});
+}
+
+void LowerScatter(Scope& scope, const ir::Instruction& x) {
+  const View array = scope.Operand(x, 0);
+  const View indices = scope.DenseOperand(x, 1);
+  const View updates = scope.plan.Apart(scope.DenseOperand(x, 2), array);
+  const View out = scope.plan.Clone(array);
+  scope.Bind(x, out);
+  if (updates.size() == 0) return;
+  const Scatter scatter(x.attributes.combiner, out.dtype, indices.dtype, out.dims()[0], indices.size(),
+                        updates.size() / indices.size());
+  scope.plan.Emit([scatter, to = out.address(), from = updates.address(), at = indices.address()](
+                      Frame& frame) { scatter.Run(frame[to], frame[from], frame[at], frame.workers); },
+                  {&updates, &indices, &out}, updates.size());
+}
+
+}  // namespace millrace::cpu

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "cpu/fusion/groups.h"
+#include "cpu/plan/plan_builder.h"
+
+namespace millrace::cpu {
+
+// Where the values of one computation are, while its groups are being turned into calls.
+class Scope {
+ public:
+  Scope(PlanBuilder& plan, const Accesses& accesses, size_t instructions)
+      : plan(plan), accesses(accesses), places_(instructions) {}
+
+  View operator[](const ir::Instruction* x) const {
+    const Access& access = accesses[x];
+    const Place& place = places_[access.source->id];
+    return {x->type.dtype, place.base, access.layout, place.literal};
+  }
+  View Operand(const ir::Instruction& x, size_t index) const { return (*this)[x.operands[index]]; }
+  View DenseOperand(const ir::Instruction& x, size_t index) const { return plan.Dense(Operand(x, index)); }
+
+  // `view` must have the layout that the accesses give `x`.
+  void Bind(const ir::Instruction& x, const View& view) { places_[x.id] = {view.base, view.literal}; }
+  // A new dense buffer for `x`.
+  View Output(const ir::Instruction& x) {
+    View view = plan.Allocate(x.type.dtype, x.type.dims);
+    Bind(x, view);
+    return view;
+  }
+
+  PlanBuilder& plan;
+  const Accesses& accesses;
+  // The results of loops and conditionals.
+  std::unordered_map<const ir::Instruction*, std::vector<View>> tuples;
+
+ private:
+  struct Place {
+    Address base;
+    const Tensor* literal = nullptr;
+  };
+  std::vector<Place> places_;
+};
+
+// Lists the calls of a computation, and returns its results.
+std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& computation,
+                                   std::span<const View> arguments);
+
+// control_flow.cc
+void LowerWhile(Scope& scope, const ir::Instruction& x);
+void LowerConditional(Scope& scope, const ir::Instruction& x);
+void LowerCheck(Scope& scope, const ir::Instruction& x);
+
+// movement.cc
+void LowerIota(Scope& scope, const ir::Instruction& x);
+void LowerPad(Scope& scope, const ir::Instruction& x);
+void LowerConcatenate(Scope& scope, const ir::Instruction& x);
+void LowerDynamicSlice(Scope& scope, const ir::Instruction& x);
+void LowerDynamicUpdateSlice(Scope& scope, const ir::Instruction& x);
+
+// indexing.cc
+void LowerGather(Scope& scope, const ir::Instruction& x);
+void LowerScatter(Scope& scope, const ir::Instruction& x);
+
+// reductions.cc
+void LowerReduction(Scope& scope, const Group& group);
+void LowerScan(Scope& scope, const ir::Instruction& x);
+Tensor IdentityOf(ir::Combiner combiner, DType dtype);
+
+// linear.cc
+void LowerProduct(Scope& scope, const Group& group);
+void LowerFilterGradient(Scope& scope, const ir::Instruction& x);
+void LowerReduceWindow(Scope& scope, const ir::Instruction& x);
+void LowerSelectAndScatter(Scope& scope, const ir::Instruction& x);
+
+}  // namespace millrace::cpu
