@@ -5,8 +5,8 @@
 #include <numbers>
 
 #include "ops/host_context.h"
+#include "ops/kernels/broadcasting.h"
 #include "ops/registry.h"
-#include "ops/shape_inference.h"
 
 namespace millrace::ops {
 namespace {
@@ -204,24 +204,6 @@ double BesselY(double x) {
   return yn(kOrder, x);
 }
 
-// A copy as doubles, stretched to `dims`.
-Tensor Stretched(const Tensor& input, const Dims& dims) {
-  Tensor source = input.ConvertedTo(DType::kF64);
-  if (source.dims() == dims) return source;
-  const Dims own_dims = Dims(dims.size() - source.rank(), 1) + source.dims();
-  const Dims strides = DenseStrides(own_dims);
-  Tensor stretched(DType::kF64, dims);
-  Dims index(dims.size());
-  for (double& element : stretched.values<double>()) {
-    int64_t offset = 0;
-    for (size_t axis = 0; axis < dims.size(); ++axis)
-      offset += own_dims[axis] == 1 ? 0 : index[axis] * strides[axis];
-    element = source.data<double>()[offset];
-    NextIndex(index, dims);
-  }
-  return stretched;
-}
-
 using Arguments = std::array<double, 3>;
 
 Tensor MapElements(const HostContext& op, double (*function)(const Arguments&)) {
@@ -229,7 +211,7 @@ Tensor MapElements(const HostContext& op, double (*function)(const Arguments&)) 
   Dims dims;
   for (int i = 0; i < op.num_inputs(); ++i) dims = BroadcastDims(dims, op.Input(i).dims());
   std::vector<Tensor> inputs(op.num_inputs());
-  for (int i = 0; i < op.num_inputs(); ++i) inputs[i] = Stretched(op.Input(i), dims);
+  for (int i = 0; i < op.num_inputs(); ++i) inputs[i] = Stretched(op.Input(i).ConvertedTo(DType::kF64), dims);
   const Tensor result(DType::kF64, dims);
   op.run().workers.ForRanges(result.size(), kElementsPerTask, [&](int64_t first, int64_t last) {
     Arguments arguments = {};
@@ -260,15 +242,6 @@ Tensor BetaincOp(HostContext& op) {
     dims = op.Input(i).dims();
   }
   return MapElements(op, [](const Arguments& x) { return Betainc(x[0], x[1], x[2]); });
-}
-
-void BroadcastShape(ShapeContext& op) {
-  Dims dims;
-  for (int i = 0; i < op.num_inputs(); ++i) {
-    if (!op.Input(i).shape) return;
-    dims = BroadcastDims(dims, *op.Input(i).shape);
-  }
-  op.Output(0).shape = dims;
 }
 
 const Registration kOps([](Registry& r) {

@@ -1,0 +1,51 @@
+#include "ops/kernels/broadcasting.h"
+
+#include "ops/host_context.h"
+#include "ops/registry.h"
+
+namespace millrace::ops {
+
+Tensor Stretched(const Tensor& source, const Dims& dims) {
+  if (source.dims() == dims) return source;
+  const Dims own_dims = Dims(dims.size() - source.rank(), 1) + source.dims();
+  Tensor stretched(source.dtype(), dims);
+  Dims index(dims.size());
+  for (int64_t position = 0; position < stretched.size(); ++position, NextIndex(index, dims)) {
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (own_dims[axis] != 1) offset = offset * own_dims[axis] + index[axis];
+    }
+    stretched.CopyFrom(position, source, offset, 1);
+  }
+  return stretched;
+}
+
+void BroadcastShape(ShapeContext& op) {
+  Dims dims;
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (!op.Input(i).shape) return;
+    dims = BroadcastDims(dims, *op.Input(i).shape);
+  }
+  op.Output(0).shape = dims;
+}
+
+namespace {
+
+Tensor AddStrings(HostContext& op) {
+  Tensor joined(DType::kString, BroadcastDims(op.Input("x").dims(), op.Input("y").dims()));
+  const Tensor heads = Stretched(op.Input("x"), joined.dims());
+  const Tensor tails = Stretched(op.Input("y"), joined.dims());
+  std::string text;
+  for (int64_t i = 0; i < joined.size(); ++i) {
+    joined.data<TString>()[i] =
+        text.assign(heads.data<TString>()[i].view()).append(tails.data<TString>()[i].view());
+  }
+  return joined;
+}
+
+const Registration kOps([](Registry& r) {
+  r.Host("Add", AddStrings).Where("T", kStrings).Shape(BroadcastShape);
+});
+
+}  // namespace
+}  // namespace millrace::ops
