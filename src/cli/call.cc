@@ -11,6 +11,13 @@
 namespace millrace::cli {
 namespace {
 
+// A long double holds every 64-bit integer exactly, which a double does not.
+long double ValueAt(const Tensor& tensor, int64_t index) {
+  if (tensor.dtype() == DType::kU64) return tensor.data<uint64_t>()[index];
+  if (tensor.dtype() == DType::kI64) return tensor.data<int64_t>()[index];
+  return tensor.DoubleAt(index);
+}
+
 // Floats may round, as NumPy's default float64 must to reach a float32 input. Nothing else may change.
 Tensor Converted(const Tensor& given, DType dtype) {
   if (given.dtype() == dtype) return given;
@@ -20,13 +27,9 @@ Tensor Converted(const Tensor& given, DType dtype) {
   const Tensor converted = given.ConvertedTo(stored);
   const bool may_round = kInexact.Has(given.dtype()) && kInexact.Has(dtype);
   for (int64_t i = 0; i < given.size(); ++i) {
-    const double before = given.DoubleAt(i);
-    const double after = converted.DoubleAt(i);
-    // A double cannot tell large integers apart, and IntAt cannot tell signs.
-    const bool is_kept = may_round
-                             ? std::isinf(before) == std::isinf(after)
-                             : before == after && (before >= 0x1p63 || given.IntAt(i) == converted.IntAt(i));
-    if (is_kept) continue;
+    const long double before = ValueAt(given, i);
+    const long double after = ValueAt(converted, i);
+    if (may_round ? std::isinf(before) == std::isinf(after) : before == after) continue;
     Fail(Code::kInvalidArgument, "it takes {}, which cannot hold the {} value {} at position {}", dtype,
          given.dtype(), ElementToString(given, i), i);
   }

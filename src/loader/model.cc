@@ -57,7 +57,7 @@ void Model::ImportFrozenGraph(const std::string& path) {
     definition = ParseGraphDef(file.bytes, file.owner);
     Require(!definition.nodes.empty(), "it holds no nodes");
   } catch (const Error& error) {
-    if (error.code() != Code::kInvalidArgument) throw;
+    if (error.code() != Code::kInvalidArgument && error.code() != Code::kOutOfRange) throw;
     throw error.Within(fmt::format(
         "{} is damaged, or is neither a frozen graph (binary, or text in a .pbtxt) nor a saved_model.pb",
         path));

@@ -27,6 +27,7 @@ auto Parsing(const std::string& path, const Parse& parse) {
   try {
     return parse();
   } catch (const Error& error) {
+    if (error.code() == Code::kOutOfRange) throw error.Within(path + " is cut short");
     if (error.code() != Code::kInvalidArgument) throw;
     Fail(Code::kDataLoss, "{} is damaged, or is not a SavedModel: {}", path, error.message());
   }

@@ -26,7 +26,8 @@ void RunStartup(std::span<const StartupRun> runs, Session& session, RunOptions o
 class SavedModel {
  public:
   // Takes the meta graph that has exactly `tags`, in any order. Without tags it takes the only one, or else
-  // the one tagged "serve". Throws NOT_FOUND where there is no such model, and DATA_LOSS for a damaged one.
+  // the one tagged "serve". Throws NOT_FOUND where there is no such model, and OUT_OF_RANGE or DATA_LOSS for
+  // a damaged one.
   SavedModel(const std::string& folder, const std::optional<Tags>& tags);
 
   // Absolute, so that it outlasts a change of the working folder.

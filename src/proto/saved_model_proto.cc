@@ -64,6 +64,15 @@ std::string_view OneOf(WireReader reader, uint32_t field) {
   return values.empty() ? std::string_view() : values.back();
 }
 
+bool IsCutShort(std::string_view message) {
+  try {
+    for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) reader.skip();
+    return false;
+  } catch (const protozero::exception& error) {
+    return dynamic_cast<const protozero::end_of_buffer_exception*>(&error) != nullptr;
+  }
+}
+
 void AppendSparseParts(const TensorInfo& whole, std::string_view sparse, std::vector<TensorInfo>& infos) {
   const int64_t rank = whole.shape ? std::ssize(*whole.shape) : kUnknownDim;
   const auto append = [&](const char* part, uint32_t field, DType dtype, const Dims& dims) {
@@ -184,9 +193,10 @@ MetaGraphDef ParseMetaGraphDef(WireReader reader) {
   return meta_graph;
 }
 
-std::vector<TaggedMetaGraph> ParseSavedModel(WireReader reader) {
+std::vector<TaggedMetaGraph> ParseSavedModel(std::string_view file) {
+  if (IsCutShort(file)) Fail(Code::kOutOfRange, "it ends in the middle of a field");
   std::vector<TaggedMetaGraph> meta_graphs;
-  for (const std::string_view bytes : AllOf(reader, saved_model_field::kMetaGraphs)) {
+  for (const std::string_view bytes : AllOf(file, saved_model_field::kMetaGraphs)) {
     const std::vector<std::string_view> tags =
         AllOf(OneOf(bytes, meta_graph_field::kInfo), meta_graph_field::kInfoTags);
     meta_graphs.push_back({{tags.begin(), tags.end()}, bytes});

@@ -59,6 +59,7 @@ struct TaggedMetaGraph {
   std::string_view bytes;
 };
 
-std::vector<TaggedMetaGraph> ParseSavedModel(WireReader reader);
+// Throws OUT_OF_RANGE where the last field runs past the end of the bytes.
+std::vector<TaggedMetaGraph> ParseSavedModel(std::string_view file);
 
 }  // namespace millrace

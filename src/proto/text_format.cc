@@ -21,7 +21,8 @@ class Scanner {
   }
 
   [[noreturn]] void Refuse(std::string_view problem) const {
-    Fail(Code::kInvalidArgument, "line {}: {}", 1 + std::count(text_.data(), rest_.data(), '\n'), problem);
+    Fail(rest_.empty() ? Code::kOutOfRange : Code::kInvalidArgument, "line {}: {}",
+         1 + std::count(text_.data(), rest_.data(), '\n'), problem);
   }
 
   // The next letter that is neither space nor comment; NUL at the end.

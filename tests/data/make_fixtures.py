@@ -36,9 +36,10 @@ def affine():
     model.weights = tf.Variable([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]])
     model.bias = tf.Variable([0.5, -0.5])
     rows = tf.TensorSpec([None, 3], tf.float32)
+    one = tf.constant(1)
 
     @tf.function(input_signature=[rows, tf.TensorSpec([], tf.int32)])
-    def serve(x, times=1):
+    def serve(x, times=one):
         y = x @ model.weights * tf.cast(times, tf.float32) + model.bias
         return {"y": y, "total": tf.reduce_sum(y)}
 

@@ -1,0 +1,136 @@
+"""The file ops, and what a SavedModel may do with them."""
+
+import os
+
+import numpy as np
+import pytest
+from millrace_testing import Code, Graph, raises, run_op
+from millrace_testing.models import load_saved_model, write_saved_model
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """The working folder, with model/ and some files that are not the model's."""
+    for name in ("model/assets/own.txt", "secret.txt", "model2/secret.txt", "given/file.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    (tmp_path / "model/assets/to_secret").symlink_to("../../secret.txt")
+    (tmp_path / "model/assets/to_own").symlink_to("own.txt")
+    (tmp_path / "model/up").symlink_to("..")
+    (tmp_path / "given/up").symlink_to("..")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MILLRACE_ALLOW_PATHS", raising=False)
+    return tmp_path
+
+
+def run_in_model(home, op, *inputs, fed=None, **attrs):
+    """Runs the op as a node of model/, with `fed` given to a placeholder."""
+    graph = Graph()
+    graph.placeholder(bytes, name="fed")
+    graph.op(op, *inputs, name="op", **attrs)
+    session = load_saved_model(write_saved_model(home / "model", graph))
+    feeds, node = {} if fed is None else {session.graph["fed"]: fed}, session.graph["op"].operation
+    return session.run(node.outputs, feeds, [node])
+
+
+def test_a_clients_own_nodes_are_free(home):
+    run_op("WriteFile", "new/folder/.file", b"a\0b")
+    assert run_op("ReadFile", f"file://{home}/new/folder/.file") == b"a\0b"
+    assert list(run_op("MatchingFiles", ["new/*/*", "*/secret.t?t", "absent*"])) == [
+        b"model2/secret.txt",
+        b"new/folder/.file",
+    ]
+    with raises(Code.NOT_FOUND, "absent"):
+        run_op("ReadFile", "absent")
+    with raises(Code.INVALID_ARGUMENT, "filename"):
+        run_op("ReadFile", ["secret.txt"])
+
+
+def test_only_regular_files_are_opened(home):
+    os.mkfifo("pipe")
+    for path in ("pipe", "given"):
+        with raises(Code.FAILED_PRECONDITION, "regular"):
+            run_op("ReadFile", path)
+        with raises(Code.FAILED_PRECONDITION, "regular"):
+            run_op("WriteFile", path, "text")
+
+
+@pytest.mark.parametrize("path", ["model/assets/own.txt", "model/assets/to_own", "model2/../model/assets/own.txt"])
+def test_a_model_reads_its_folder_but_does_not_write_it(home, path):
+    assert run_in_model(home, "ReadFile", path) == [b"model/assets/own.txt"]
+    with raises(Code.PERMISSION_DENIED, "may not write"):
+        run_in_model(home, "WriteFile", path, "text")
+
+
+@pytest.mark.parametrize("fed", [None, "", "given", "secret", "s", b"\0"])
+@pytest.mark.parametrize(
+    "path",
+    ["secret.txt", "absent.txt", "model2/secret.txt", "model/../secret.txt", "model/assets/to_secret",
+     "model/up/secret.txt", "model/absent/../up/secret.txt", "given/../secret.txt", "given/up/secret.txt",
+     b"secret.txt\0/../model/assets/own.txt"],
+)  # fmt: skip
+def test_a_model_reaches_nothing_else(home, path, fed):
+    with raises(Code.PERMISSION_DENIED):
+        run_in_model(home, "ReadFile", path, fed=fed)
+    with raises(Code.PERMISSION_DENIED):
+        run_in_model(home, "WriteFile", path, "text", fed=fed)
+
+
+def test_a_fed_path_opens_what_is_under_it_for_that_run(home):
+    assert run_in_model(home, "ReadFile", "given/file.txt", fed=str(home / "given")) == [b"given/file.txt"]
+    run_in_model(home, "WriteFile", "given/new/file", "text", fed=["other", "given/"])
+    assert (home / "given/new/file").read_text() == "text"
+    with raises(Code.PERMISSION_DENIED, "MILLRACE_ALLOW_PATHS"):
+        run_in_model(home, "ReadFile", "given/file.txt")
+
+
+def test_listed_places_are_open(home, monkeypatch):
+    monkeypatch.setenv("MILLRACE_ALLOW_PATHS", f"absent::{home}/model2")
+    assert run_in_model(home, "ReadFile", "model2/secret.txt") == [b"model2/secret.txt"]
+    with raises(Code.PERMISSION_DENIED):
+        run_in_model(home, "ReadFile", "secret.txt")
+
+
+def test_checkpoints_are_guarded(home):
+    saved = ["x"], [""], [np.float32(1)]
+    run_op("SaveV2", "private", *saved)
+    for prefix in ("elsewhere", "model", "model/variables/variables"):
+        with raises(Code.PERMISSION_DENIED):
+            run_in_model(home, "SaveV2", prefix, *saved)
+    with raises(Code.PERMISSION_DENIED):
+        run_in_model(home, "RestoreV2", "private", ["x"], [""], dtypes=[np.float32])
+    with raises(Code.PERMISSION_DENIED):
+        run_in_model(home, "MergeV2Checkpoints", ["private"], "given/taken", fed="given")
+    assert run_in_model(home, "RestoreV2", "private", ["x"], [""], dtypes=[np.float32], fed="private") == [1]
+
+
+def test_listings_are_guarded(home):
+    assert list(*run_in_model(home, "MatchingFiles", "model/assets/*")) == [
+        b"model/assets/own.txt",
+        b"model/assets/to_own",
+    ]
+    assert list(*run_in_model(home, "MatchingFiles", "model/u*/*.txt")) == []
+    assert list(*run_in_model(home, "MatchingFiles", "*.txt", fed="*.txt")) == [b"secret.txt"]
+    with raises(Code.PERMISSION_DENIED):
+        run_in_model(home, "MatchingFiles", "*.txt")
+
+
+@pytest.mark.parametrize(
+    "op, asset", [("ReadFile", "../../secret.txt"), ("ReadFile", "to_secret"), ("WriteFile", "own.txt")]
+)
+def test_an_assets_path_grants_nothing(home, op, asset):
+    graph = Graph()
+    path = graph.placeholder(bytes)
+    access = graph.op(op, path, *["text"] * (op == "WriteFile"))
+    write_saved_model(home / "model", graph, init=graph.op("NoOp", after=[access]), assets={path: asset})
+    with raises(Code.PERMISSION_DENIED):
+        load_saved_model(home / "model")
+
+
+def test_a_function_of_the_model_is_confined_but_a_node_added_later_is_not(home):
+    body = Graph()
+    function = body.to_function("read", [], [body.op("ReadFile", "secret.txt")])
+    with raises(Code.PERMISSION_DENIED):
+        run_in_model(home, "StatefulPartitionedCall", [], f=function, Tout=[bytes])
+    session = load_saved_model(home / "model")
+    assert session.run(session.graph.op("ReadFile", session.graph.constant("secret.txt", "own"))) == b"secret.txt"
