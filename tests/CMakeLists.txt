@@ -4,7 +4,8 @@ find_package(GTest REQUIRED)
 add_library(test_options INTERFACE)
 target_include_directories(test_options INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_options INTERFACE millrace_options GTest::gtest)
-target_compile_options(test_options INTERFACE -O0)
+# The programs can share the precompiled header of test_support only if they share its -fPIC.
+target_compile_options(test_options INTERFACE -O0 -fPIC)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${support} ${PROJECT_BINARY_DIR}/empty.cc)

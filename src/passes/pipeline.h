@@ -7,8 +7,6 @@
 #include "base/function_ref.h"
 #include "ir/computation.h"
 
-// What a back end runs before it fuses, in this order:
-//   FoldConstants(WidenHalves(Optimize(computation)), evaluator)
 // Each pass reaches into callees, keeps parameters and results in their positions and checks in their order,
 // and gives back the very same computation if it has nothing to do.
 
@@ -30,5 +28,10 @@ using Evaluator = FunctionRef<std::vector<Tensor>(const ir::ComputationPtr&)>;
 // literals, which cost a back end nothing. The interpreter works out the small ones, and `evaluator` the rest
 // in one call. A large result is shared with every living plan that folded it from the same buffers.
 ir::ComputationPtr FoldConstants(const ir::ComputationPtr& computation, Evaluator evaluator);
+
+// What a back end runs before it fuses: the three above, in that order. Two environment variables help to
+// debug it. MILLRACE_DUMP_IR=DIR writes each computation to DIR/N.before.hlo and DIR/N.after.hlo, and
+// MILLRACE_MOST_REWRITES=N stops Optimize early.
+ir::ComputationPtr RunPipeline(const ir::ComputationPtr& computation, Evaluator evaluator);
 
 }  // namespace millrace::passes

@@ -23,7 +23,7 @@ struct RandomCase {
 };
 
 // A computation over any opcodes and dtypes. Values that rounding may change only ever feed smooth
-// operations, so a right answer is always within the tolerances. About one case in thirty fails a check.
+// operations, so a right answer is always within the tolerances. About one case in sixty fails a check.
 RandomCase RandomComputation(uint64_t seed, const RandomOptions& options = {});
 
 // Whether `run` gives the interpreter's results for the case, or throws its error. A failure shows the IR.
