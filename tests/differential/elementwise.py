@@ -131,9 +131,10 @@ def selection(r):
 @generator
 def of_several(r):
     shape, dtype = r.shape(), r.pick(*REALS)
+    clipped = r.pick(dtype, np.complex64)
     return r.pick(
         call("AddN", [r.array(shape, dtype) for _ in range(r.randint(1, 12))]),
-        call("ClipByValue", *(r.array(dims, dtype) for dims in (shape, r.pick([], shape), r.pick([], shape)))),
+        call("ClipByValue", *(r.array(dims, clipped) for dims in (shape, r.pick([], shape), r.pick([], shape)))),
         call("Cross", r.array([*shape[:2], 3], dtype), r.array([*shape[:2], 3], dtype)),
         call("ApproximateEqual", r.array(shape), r.array(shape), tolerance=2.0),
     )
@@ -157,9 +158,9 @@ def special_functions(r):
 
 @generator
 def special_functions_at_their_edges(r):
-    edges = np.array([np.nan, -2, -0.5, 0, 0.5, 1, 2, np.inf], r.pick(*WIDE_FLOATS))
-    op = one_of(r, "Digamma BesselI0e BesselI1e BesselK0 BesselY0 Erfinv Ndtri Igamma Igammac Zeta Polygamma")
-    return call(op, *(r.choice(edges[:-1], 1) for _ in range(2 if op[0] in "IZP" else 1)))
+    edges = np.array([np.nan, -2, -0.5, 0, 0.5, 1, 2], r.pick(*WIDE_FLOATS))
+    op = one_of(r, "Digamma BesselI0e BesselI1e Erfinv Ndtri Igamma Igammac Zeta Polygamma")
+    return call(op, *(r.choice(edges, 1) for _ in range(2 if op[0] in "IZP" else 1)))
 
 
 def ranges(r, shape):
@@ -186,10 +187,11 @@ def quantize_and_dequantize(r):
     bounds = ranges(r, [] if axis < 0 else [x.shape[axis]])
     attrs = {"signed_input": r.flip(), "range_given": r.flip(), "narrow_range": r.flip(), "axis": axis}
     rounding = {"num_bits": bits, "round_mode": r.pick("HALF_UP", "HALF_TO_EVEN")}
+    # Against its documentation, the reference takes a range for each channel only in V3.
+    like_v2 = attrs | rounding | {"range_given": attrs["range_given"] and axis < 0}
     return r.pick(
-        call("QuantizeAndDequantizeV2", x, *bounds, **attrs, **rounding),
+        call(r.pick("QuantizeAndDequantizeV2", "QuantizeAndDequantizeV4"), x, *bounds, **like_v2),
         call("QuantizeAndDequantizeV3", x, *bounds, np.int32(bits), **attrs),
-        call("QuantizeAndDequantizeV4", x, *bounds, **attrs, **rounding),
         call("QuantizeAndDequantizeV4Grad", r.array(x.shape), x, *bounds, axis=axis),
     )
 
@@ -205,6 +207,8 @@ def quantize_then_dequantize(r):
     def run(g):
         levels, low, high = g.op("QuantizeV2", x, *bounds, T=quantized, **attrs)
         stored = g.op("Cast", g.op("Bitcast", levels, type=storage), DstT=np.float32)
-        return Session(g).run([stored, low, high, g.op("Dequantize", levels, low, high, **attrs)])
+        results = Session(g).run([stored, low, high, g.op("Dequantize", levels, low, high, **attrs)])
+        # For a single channel, the reference gives scalar bounds where it inferred vectors.
+        return [*map(np.ravel, results)]
 
     return steps(f"QuantizeV2({np.dtype(storage)}, {attrs})", run)

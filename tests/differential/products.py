@@ -134,7 +134,8 @@ def solvers(r):
     tall = np.concatenate([a, r.array([*batch, 3, n], dtype, -1, 1)], -2)
     system = r.pick(tall, tall.swapaxes(-1, -2))
     return r.pick(
-        call("Cholesky", r.pick(positive, positive, -positive)),
+        # The reference answers a complex matrix that has no factor with zeros, where it means NaN.
+        call("Cholesky", r.pick(positive, positive, -positive.real)),
         call("MatrixInverse", r.pick(a, a, 0 * a), adjoint=r.flip()),
         call("MatrixSolve", a, rhs, adjoint=r.flip()),
         call("MatrixTriangularSolve", positive[:1] if batch else positive, rhs, lower=r.flip(), adjoint=r.flip()),

@@ -74,6 +74,16 @@ def test_guarded_ops_give_zero_for_zero():
         assert_array_equal(run_op(op, x, y), [0, 0, 0])
 
 
+def test_rounding_leaves_integers_as_they_are():
+    assert_array_equal(run_op("Round", [5, -3]), [5, -3])
+
+
+def test_complex_numbers_are_clipped_part_by_part():
+    z = np.complex64([5 - 1j, -2 + 9j])
+    assert_array_equal(run_op("ClipByValue", z, np.complex64(0), np.complex64(3 + 4j)), [3, 4j])
+    assert_array_equal(run_op("TanhGrad", z, z), z * (1 - z * z))
+
+
 def test_next_after():
     x, y = np.meshgrid(*[np.float32([-np.inf, -1, -0.0, 0, 1e-45, 1, np.inf])] * 2)
     with np.errstate(all="ignore"):

@@ -136,6 +136,6 @@ def test_solvers(dtype):
 def test_singular_matrices():
     singular = np.float32([[1, 2], [2, 4]])
     assert run_op("LogMatrixDeterminant", singular) == [0, -np.inf]
-    assert np.isnan(run_op("Cholesky", -singular)).all()
+    assert_array_equal(run_op("Cholesky", -singular), [[np.nan, 0], [np.nan, np.nan]])
     with raises(Code.INVALID_ARGUMENT, "not invertible"):
         run_op("MatrixInverse", singular)

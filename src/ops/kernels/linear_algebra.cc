@@ -170,8 +170,9 @@ Eigen::PartialPivLU<Matrix<T>> InvertibleLu(const Matrix<T>& matrix) {
 template <typename T>
 void Cholesky(const Problem<T>& p) {
   const Eigen::LLT<Matrix<T>> factors(p.Input(0));
-  if (factors.info() != Eigen::Success) return p.SetAllToNan();
-  p.Set(0, factors.matrixL());
+  Matrix<T> lower = factors.matrixL();
+  if (factors.info() != Eigen::Success) lower.template triangularView<Eigen::Lower>().setConstant(kNan);
+  p.Set(0, lower);
 }
 
 // Without a right-hand side, that is the inverse.

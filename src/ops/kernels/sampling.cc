@@ -172,8 +172,8 @@ Tensor Multinomial(HostContext& op) {
   Require(count >= 0, "num_samples must not be negative, got {}", count);
   Require(logits.dim(1) > 0, "logits must have at least one class");
   const Tensor samples(DType::kI64, {logits.dim(0), count});
-  const uint64_t reserved =
-      logits.dim(0) * RoundUp(count, kWordsPerBlock) * (op.Input("logits").dtype() == DType::kF64 ? 2 : 1);
+  // Each sample takes two words.
+  const uint64_t reserved = 2 * logits.dim(0) * RoundUp(count, kWordsPerBlock);
   Stream stream = StreamOf(op, reserved * kBlocksPerRandomOutput);
   std::vector<double> totals(samples.size() > 0 ? logits.dim(1) : 0);
   for (int64_t row = 0; row < logits.dim(0) && count > 0; ++row) {

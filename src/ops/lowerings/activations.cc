@@ -39,8 +39,8 @@ Value SoftsignGrad(Value dy, Value x) {
   const Value denominator = 1 + Abs(x);
   return dy / (denominator * denominator);
 }
-Value SigmoidGrad(Value y, Value dy) { return dy * Conjugate(y) * Conjugate(1 - y); }
-Value TanhGrad(Value y, Value dy) { return dy * Conjugate(1 - y * y); }
+Value SigmoidGrad(Value y, Value dy) { return dy * y * (1 - y); }
+Value TanhGrad(Value y, Value dy) { return dy * (1 - y * y); }
 
 Value LeakyReluGrad(OpContext& op) {
   const Value dy = op.Input("gradients");

@@ -69,11 +69,25 @@ Value SquaredDifference(Value x, Value y) {
   return Conjugate(difference) * difference;
 }
 
+// As in C's annex G: a complex infinity times a number stays infinite, even if its other part is NaN.
+Value ProductKeepingInfinity(Value x, Value y) {
+  const Value product = x * y;
+  if (!IsComplex(x.dtype())) return product;
+  const auto heading = [](Value z) {
+    const auto of_part = [](Value part) { return Select(Equal(Abs(part), kInfinity), Sign(part), 0); };
+    const Value infinite = Complex(of_part(Real(z)), of_part(Imag(z)));
+    return Select(Equal(infinite, 0), z, infinite);
+  };
+  const Value way = heading(x) * heading(y);
+  return Select(IsNan(Real(product)) & IsNan(Imag(product)),
+                Complex(Real(way) * kInfinity, Imag(way) * kInfinity), product);
+}
+
 Value DivNoNan(Value x, Value y) { return Select(Equal(y, 0), 0, x / y); }
 Value MulNoNan(Value x, Value y) { return Select(Equal(y, 0), 0, x * y); }
 Value Xdivy(Value x, Value y) { return Select(Equal(x, 0), 0, x / y); }
 Value Xlogy(Value x, Value y) { return Select(Equal(x, 0), 0, x * Log(y)); }
-Value Xlog1py(Value x, Value y) { return Select(Equal(x, 0), 0, x * Log1p(y)); }
+Value Xlog1py(Value x, Value y) { return Select(Equal(x, 0), 0, ProductKeepingInfinity(x, Log1p(y))); }
 
 // Floats of one sign are ordered as their bits are, so a neighbour is one integer away.
 Value NextAfter(Value from, Value to) {
@@ -102,7 +116,7 @@ Value ClipByValue(OpContext& op) {
   const auto bound = [&](const char* name) {
     return op.Input(name).rank() == 0 ? op.Input(name) : InputShapedLike(op, name, x);
   };
-  return Maximum(Minimum(x, bound("clip_value_max")), bound("clip_value_min"));
+  return Clip(x, bound("clip_value_min"), bound("clip_value_max"));
 }
 
 Value Cross(OpContext& op) {
@@ -211,7 +225,7 @@ const Registration kOps([](Registry& r) {
   AddUnaryOps(r);
   AddBinaryOps(r);
   r.Lower({"AddN", "AccumulateNV2"}, AddN).Where("T", kNumbers);
-  r.Lower("ClipByValue", ClipByValue).Where("T", kReals);
+  r.Lower("ClipByValue", ClipByValue).Where("T", kNumbers);
   r.Lower("Cross", Cross);
   r.Lower({"ReciprocalGrad", "InvGrad"}, GradientFormula<ReciprocalGrad>);
   r.Lower("SqrtGrad", GradientFormula<SqrtGrad>);

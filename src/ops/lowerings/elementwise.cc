@@ -2,6 +2,11 @@
 
 namespace millrace::ops {
 
+Value Clip(Value x, Value low, Value high) {
+  if (!IsComplex(x.dtype())) return Maximum(Minimum(x, high), low);
+  return Complex(Clip(Real(x), Real(low), Real(high)), Clip(Imag(x), Imag(low), Imag(high)));
+}
+
 Value HighestOf(Builder& builder, DType dtype) {
   switch (dtype) {
     case DType::kF16: return builder.Full(dtype, {}, 0x1.ffcp15);

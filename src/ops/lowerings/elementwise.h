@@ -14,6 +14,9 @@ inline Value Widen(Value x) { return Cast(x, AccumulatorType(x.dtype())); }
 // A quantized value as the integers that store it; any other as it is.
 inline Value AsStorage(Value x) { return Bitcast(x, StorageType(x.dtype())); }
 
+// Unlike Clamp, gives `low` where the bounds cross. Clips each part of a complex number by itself.
+Value Clip(Value x, Value low, Value high);
+
 // The least or greatest finite number of a real dtype.
 Value LowestOf(Builder& builder, DType dtype);
 Value HighestOf(Builder& builder, DType dtype);

@@ -155,7 +155,7 @@ Value QuantizeAndDequantize(OpContext& op) {
   }
   const SymmetricGrid grid(
       wanted, Levels::Of(bits, is_signed, is_signed && op.attr_or("narrow_range", false).Bool()));
-  const Value inside = is_given ? Clamp(x, grid.range.low, grid.range.high) : x;
+  const Value inside = is_given ? Clip(x, grid.range.low, grid.range.high) : x;
   return Cast(RoundByAttr(op, inside * grid.scale) * grid.step, op.output_dtype());
 }
 

@@ -42,8 +42,9 @@ Value Mean(OpContext& op) {
 
 Value EuclideanNorm(OpContext& op) {
   const Value x = op.Input("input");
-  const Value wide = IsInteger(x.dtype()) ? Cast(x, DType::kF64) : Widen(x);
-  return Cast(Sqrt(Reduced(op, wide * Conjugate(wide), Combiner::kAdd)), x.dtype());
+  // Integers are squared and added in their own type, and wrap as they do in Square and Sum.
+  const Value squares = Reduced(op, Widen(x) * Conjugate(Widen(x)), Combiner::kAdd);
+  return Cast(Sqrt(IsInteger(x.dtype()) ? Cast(squares, DType::kF64) : squares), x.dtype());
 }
 
 Value L2Loss(Value x) { return ReduceAll(x * x, Combiner::kAdd) * 0.5; }
