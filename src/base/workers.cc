@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <csignal>
 
 #include <algorithm>
 #include <atomic>
@@ -15,6 +14,7 @@
 
 #include "base/dims.h"
 #include "base/float_mode.h"
+#include "base/threads.h"
 
 namespace millrace {
 namespace {
@@ -103,23 +103,16 @@ class Pool {
 
   // Returns how many workers there are; fewer than wanted if the system refuses a thread.
   int Grow(int wanted) {
-    if (started_ >= wanted) return started_;
-    // The threads inherit a full mask, so the host's signals go to its own threads.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
-      for (; started_ < wanted; ++started_) std::thread(&Pool::Serve, this, started_).detach();
+      for (; started_ < wanted; ++started_)
+        StartThread([this, worker = started_] { Serve(worker); }).detach();
     } catch (const std::exception&) {
       // The job still runs, on the threads that exist.
     }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return started_;
   }
 
   void Serve(int worker) {
-    pthread_setname_np(pthread_self(), "millrace");
     const ScopedFloatMode mode;
     std::atomic<int>& state = seats_[worker].state;
     while (true) {

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "capi/status.h"
+#include "graph/device_name.h"
 
 namespace millrace::capi {
 namespace {
@@ -24,8 +25,7 @@ TF_DeviceList LocalCpuDevices(int count) {
   static const uint64_t first_use = std::chrono::system_clock::now().time_since_epoch().count();
   TF_DeviceList list;
   for (int i = 0; i < count; ++i) {
-    list.devices.push_back({fmt::format("/job:localhost/replica:0/task:0/device:CPU:{}", i), "CPU",
-                            kCpuMemoryBytes, HashMix(first_use, i) | 1});
+    list.devices.push_back({LocalCpuName(i), "CPU", kCpuMemoryBytes, HashMix(first_use, i) | 1});
   }
   return list;
 }

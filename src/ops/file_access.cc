@@ -80,10 +80,10 @@ bool IsListed(const Place& place) {
   return false;
 }
 
-bool WasFed(const Place& place, std::span<const Tensor> feeds) {
-  for (const Tensor& feed : feeds) {
-    if (feed.dtype() != DType::kString) continue;
-    for (const TString& text : feed.values<TString>()) {
+bool WasFed(const Place& place, std::span<const Tensor* const> feeds) {
+  for (const Tensor* feed : feeds) {
+    if (feed->dtype() != DType::kString) continue;
+    for (const TString& text : feed->values<TString>()) {
       const std::string_view path = WithoutScheme(text);
       if (IsUnder(place, Resolve(path)) || IsSaverFile(place, Resolve(path, LastLink::kKeep))) return true;
     }

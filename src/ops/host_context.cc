@@ -3,8 +3,8 @@
 namespace millrace::ops {
 
 Tensor RunScope::Keep(Tensor tensor) const {
-  for (const Tensor& feed : feeds) {
-    if (feed.buffer().data() == tensor.buffer().data()) return tensor.Clone();
+  for (const Tensor* feed : feeds) {
+    if (feed->buffer().data() == tensor.buffer().data()) return tensor.Clone();
   }
   return tensor;
 }

@@ -16,7 +16,7 @@ namespace millrace::ops {
 class RunScope {
  public:
   RunScope(ResourceStore& resources, const Workers& workers, Cancellation cancellation,
-           std::span<const Tensor> feeds)
+           std::span<const Tensor* const> feeds)
       : resources(resources), workers(workers), cancellation(cancellation), feeds(feeds) {}
 
   // Runs a function of the graph's library. `model_folder` is that of the calling node.
@@ -30,7 +30,7 @@ class RunScope {
   const Workers& workers;
   const Cancellation cancellation;
   // What the caller gave to this run.
-  const std::span<const Tensor> feeds;
+  const std::span<const Tensor* const> feeds;
 
  protected:
   ~RunScope() = default;

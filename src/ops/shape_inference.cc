@@ -1,5 +1,7 @@
 #include "ops/shape_inference.h"
 
+#include <algorithm>
+
 #include "ops/op_context.h"
 #include "ops/registry.h"
 #include "ops/state/resource.h"
@@ -81,9 +83,10 @@ class ShapeDevice final : public CompilationDevice {
   Builder builder_;
 };
 
-void TraceShapes(const Kernel& kernel, const NodeView& node, std::span<const InferredValue> inputs,
-                 std::span<InferredValue> outputs) {
-  ShapeDevice device;
+// Returns whether the lowering ran to its end.
+bool TraceShapes(const Kernel& kernel, const NodeView& node, ShapeDevice& device,
+                 std::span<const InferredValue> inputs, std::span<InferredValue> outputs) {
+  bool is_complete = false;
   const ArgTypes types = InputTypes(node.op_def(), node.attrs());
   Require(types.size() == inputs.size(), "{} takes {} inputs, got {}", node.op_name(), types.size(),
           inputs.size());
@@ -97,6 +100,7 @@ void TraceShapes(const Kernel& kernel, const NodeView& node, std::span<const Inf
     }
     OpContext op(node, device, arguments, results);
     kernel.Lower(op);
+    is_complete = true;
   } catch (const UnknownShape&) {
     // The outputs that were set by then still hold.
   } catch (const NotLowerable&) {
@@ -105,6 +109,7 @@ void TraceShapes(const Kernel& kernel, const NodeView& node, std::span<const Inf
     if (error.code() != Code::kUnimplemented && error.code() != Code::kResourceExhausted) throw;
   }
   for (size_t i = 0; i < outputs.size(); ++i) device.Describe(results[i], outputs[i]);
+  return is_complete;
 }
 
 void SetAll(ShapeContext& op, const PartialShape& shape) {
@@ -127,12 +132,33 @@ std::vector<InferredValue> InferOutputs(const OpDef& op, const AttrMap& attrs,
   const ops::Kernel* kernel = ops::FindKernel(op.name, attrs);
   if (kernel == nullptr) return outputs;
   const ops::NodeView node(op, attrs, "", static_cast<int>(inputs.size()), static_cast<int>(outputs.size()));
-  if (kernel->has_lowering()) ops::TraceShapes(*kernel, node, inputs, outputs);
+  if (ops::ShapeDevice device; kernel->has_lowering())
+    ops::TraceShapes(*kernel, node, device, inputs, outputs);
   if (kernel->shape_rule != nullptr) {
     ops::ShapeContext context(node, inputs, outputs);
     kernel->shape_rule(context);
   }
   return outputs;
+}
+
+bool IsElementwiseOp(const OpDef& op, const AttrMap& attrs) {
+  const ops::Kernel* kernel = ops::FindKernel(op.name, attrs);
+  if (kernel == nullptr || !kernel->has_lowering() || op.is_stateful) return false;
+  std::vector<InferredValue> inputs;
+  for (const ArgType type : InputTypes(op, attrs)) inputs.push_back({type.dtype, Dims(2, kUnknownDim)});
+  std::vector<InferredValue> outputs(OutputTypes(op, attrs).size());
+  const ops::NodeView node(op, attrs, "", static_cast<int>(inputs.size()), static_cast<int>(outputs.size()));
+  ops::ShapeDevice device;
+  try {
+    if (!ops::TraceShapes(*kernel, node, device, inputs, outputs)) return false;
+  } catch (const Error&) {
+    return false;
+  }
+  const ir::ComputationPtr traced = device.builder().Finish({});
+  return std::all_of(traced->instructions().begin(), traced->instructions().end(), [](const auto& x) {
+    return ir::IsElementwise(x->opcode) || x->operands.empty() || x->opcode == ir::Opcode::kBroadcast ||
+           x->opcode == ir::Opcode::kCheck;
+  });
 }
 
 }  // namespace millrace

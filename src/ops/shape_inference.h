@@ -23,6 +23,9 @@ struct InferredValue {
 std::vector<InferredValue> InferOutputs(const OpDef& op, const AttrMap& attrs,
                                         std::span<const InferredValue> inputs);
 
+// Whether the op lowers to nothing but elementwise instructions, broadcasts and checks.
+bool IsElementwiseOp(const OpDef& op, const AttrMap& attrs);
+
 namespace ops {
 
 // What a shape rule sees. The outputs start with their dtypes, and with whatever a lowering could tell.

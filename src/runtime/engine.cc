@@ -35,7 +35,7 @@ std::vector<Tensor> Run::Call(const FunctionAttr& function, std::span<const Tens
   Require(program.num_arguments == arguments.size(), "the function {} takes {} arguments, got {}",
           function.name, program.num_arguments, arguments.size());
   std::vector<Tensor> results(program.results.size());
-  Execute(program, *this, arguments, results);
+  Execute(program, *this, PointersTo(arguments), results);
   return results;
 }
 

@@ -12,10 +12,13 @@ namespace millrace::runtime {
 // What the programs of one session or eager context share. Safe from many threads.
 class Engine {
  public:
-  Engine(FunctionLibrary& library, ops::ResourceStore& resources, Workers workers)
-      : library_(library), resources_(resources), workers_(workers) {}
+  Engine(FunctionLibrary& library, ops::ResourceStore& resources, ops::ResourceStore& node_states,
+         Workers workers)
+      : library_(library), resources_(resources), node_states_(node_states), workers_(workers) {}
 
   ops::ResourceStore& resources() const { return resources_; }
+  // The hidden variables of stateful lowerings, such as random counters.
+  ops::ResourceStore& node_states() const { return node_states_; }
   const Workers& workers() const { return workers_; }
 
   // Built once; it lives as long as the engine.
@@ -32,6 +35,7 @@ class Engine {
 
   FunctionLibrary& library_;
   ops::ResourceStore& resources_;
+  ops::ResourceStore& node_states_;
   Workers workers_;
   std::mutex mutex_;
   StringMap<std::vector<Entry>> functions_;
@@ -40,7 +44,7 @@ class Engine {
 // One call from a client, with everything that it calls in turn.
 class Run final : public ops::RunScope {
  public:
-  Run(Engine& engine, Cancellation cancellation, std::span<const Tensor> feeds)
+  Run(Engine& engine, Cancellation cancellation, std::span<const Tensor* const> feeds)
       : RunScope(engine.resources(), engine.workers(), cancellation, feeds), engine(engine) {}
 
   std::vector<Tensor> Call(const FunctionAttr& function, std::span<const Tensor> arguments,

@@ -164,9 +164,16 @@ class Activation {
 
 }  // namespace
 
-void Execute(const Program& program, Run& run, std::span<const Tensor> arguments, std::span<Tensor> results) {
+TensorPointers PointersTo(std::span<const Tensor> tensors) {
+  TensorPointers pointers;
+  for (const Tensor& tensor : tensors) pointers.push_back(&tensor);
+  return pointers;
+}
+
+void Execute(const Program& program, Run& run, std::span<const Tensor* const> arguments,
+             std::span<Tensor> results) {
   Activation activation(program, run);
-  for (int i = 0; i < program.num_arguments; ++i) activation.SetArgument(i, arguments[i]);
+  for (int i = 0; i < program.num_arguments; ++i) activation.SetArgument(i, *arguments[i]);
   activation.RunInto(results);
 }
 

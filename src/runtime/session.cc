@@ -9,9 +9,10 @@
 namespace millrace {
 
 struct Session::State {
-  State(FunctionLibrary& library, Workers workers) : engine(library, resources, workers) {}
+  State(FunctionLibrary& library, Workers workers) : engine(library, resources, node_states, workers) {}
 
   ops::ResourceStore resources;
+  ops::ResourceStore node_states;
   runtime::Engine engine;
 };
 
@@ -100,10 +101,11 @@ void Session::Run(const runtime::Request& request, std::span<const Tensor> value
             values[i].dtype());
   }
   const int64_t timeout_ms = options.timeout_ms > 0 ? options.timeout_ms : config_.operation_timeout_ms;
+  const runtime::TensorPointers arguments = runtime::PointersTo(values);
   runtime::Run run(state_->engine, CancellationOf(closed_, timeout_ms),
-                   options.feeds_grant_file_access ? values : std::span<const Tensor>());
+                   std::span(arguments).first(options.feeds_grant_file_access ? arguments.size() : 0));
   try {
-    runtime::Execute(*prepared->program, run, values, results);
+    runtime::Execute(*prepared->program, run, arguments, results);
   } catch (const Error& error) {
     if (error.code() != Code::kInvalidArgument) throw;
     throw WithFeedHints(error, request.feeds, values);

@@ -26,7 +26,7 @@ void RequireDeclaredTypes(const Step& step, std::span<const ops::Expression> out
 }  // namespace
 
 ops::VariablePtr Tracer::State(const std::string& key, const Tensor& initial) {
-  return engine_.resources().FindOrCreate<ops::Variable>("_node_state", key, [&] {
+  return engine_.node_states().FindOrCreate<ops::Variable>("", key, [&] {
     auto variable = std::make_shared<ops::Variable>(key, initial.dtype(), initial.dims());
     variable->Assign(initial);
     return variable;

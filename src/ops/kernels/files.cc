@@ -52,9 +52,9 @@ std::vector<std::string> Glob(const std::string& pattern) {
 
 // Whoever feeds a pattern asks for all its matches.
 bool WasFedVerbatim(const HostContext& op, const TString& pattern) {
-  return std::ranges::any_of(op.run().feeds, [&](const Tensor& feed) {
-    return feed.dtype() == DType::kString &&
-           std::count(feed.data<TString>(), feed.data<TString>() + feed.size(), pattern) > 0;
+  return std::ranges::any_of(op.run().feeds, [&](const Tensor* feed) {
+    return feed->dtype() == DType::kString &&
+           std::count(feed->data<TString>(), feed->data<TString>() + feed->size(), pattern) > 0;
   });
 }
 

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "eager/executor.h"
+#include "proto/config_proto.h"
+#include "proto/run_metadata.h"
+
+namespace millrace::eager {
+
+// What to do when an op's input is on another device. The numbers are those of the C API.
+enum class PlacementPolicy { kExplicit, kWarn, kSilent, kSilentForInt32 };
+
+struct ContextOptions {
+  SessionConfig config;
+  bool is_async = false;
+  PlacementPolicy policy = PlacementPolicy::kSilent;
+};
+
+// "/job:localhost/replica:0/task:0/device:CPU:<device>". The text lives as long as the process.
+const std::string& DeviceName(int device);
+
+// Devices, functions and variables for eager ops. Safe from many threads, each of which may choose its own
+// executor and placement policy.
+class Context {
+ public:
+  explicit Context(ContextOptions options);
+  ~Context();
+
+  uint64_t id() const { return id_; }
+  int device_count() const { return device_count_; }
+  // Takes full and partial names, such as "/cpu:1". Returns -1 for one that names no device in particular.
+  int FindDevice(std::string_view name) const;
+
+  FunctionLibrary& library() const { return state_->library; }
+  void RemoveFunction(std::string_view name);
+  // Forgets plans, and restarts the streams of seeded random ops.
+  void ClearCaches();
+
+  // Writes the op's outputs at the start of `outputs`, and returns how many there are.
+  int Execute(const Operation& operation, std::span<Handle*> outputs);
+  Handle* CopyToDevice(Handle* handle, std::string_view device);
+
+  // These are for the calling thread.
+  const std::shared_ptr<Executor>& executor() const;
+  void SetExecutor(std::shared_ptr<Executor> executor);
+  // Waits for the thread's queued ops first, and throws without switching if one of them failed.
+  void SetAsync(bool is_async);
+  PlacementPolicy policy() const;
+  void SetPolicy(PlacementPolicy policy);
+
+  void set_logs_placement(bool enable) { logs_placement_ = enable; }
+  // While this is on, each op is waited for and timed. Switching it off drops the records.
+  void CollectMetadata(bool enable);
+  RunMetadata TakeMetadata();
+
+ private:
+  struct ThreadChoices {
+    std::weak_ptr<void> context_lifetime;
+    uint64_t context_id;
+    std::shared_ptr<Executor> executor;
+    std::optional<PlacementPolicy> policy;
+  };
+
+  static std::vector<ThreadChoices>& ChoicesOfThisThread();
+  ThreadChoices* FindChoices() const;
+  ThreadChoices& MakeChoices();
+  int Place(const Operation& operation) const;
+  void ExecuteTimed(std::shared_ptr<const PreparedOp> op, const Operation& operation, int device,
+                    std::span<Handle*> outputs);
+
+  const uint64_t id_;
+  const int device_count_;
+  const bool allows_soft_placement_;
+  const PlacementPolicy policy_;
+  const std::shared_ptr<ContextState> state_ = std::make_shared<ContextState>();
+  const std::shared_ptr<void> lifetime_ = std::make_shared<char>();
+  OpCache ops_;
+  const std::shared_ptr<Executor> executor_;
+  std::atomic<bool> has_thread_choices_ = false;
+  std::atomic<bool> logs_placement_ = false;
+  std::atomic<bool> collects_metadata_ = false;
+  std::mutex metadata_mutex_;
+  RunMetadata metadata_;
+};
+
+}  // namespace millrace::eager

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <utility>
+
+#include "base/tensor.h"
+
+namespace millrace::eager {
+
+// A tensor on a device, which an async op may still be computing. It counts its own references, since that
+// count is also the C API's.
+class Handle {
+ public:
+  // Pending, with one reference.
+  Handle(DType dtype, int device) : dtype_(dtype), device_(device) {}
+  Handle(Tensor tensor, int device, bool is_borrowed = false)
+      : state_(kReady),
+        dtype_(tensor.dtype()),
+        device_(device),
+        is_borrowed_(is_borrowed),
+        tensor_(std::move(tensor)) {}
+
+  Handle* Retain() {
+    references_.fetch_add(1, std::memory_order_relaxed);
+    return this;
+  }
+  void Release() {
+    if (references() == 1 || references_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
+  }
+  int references() const { return references_.load(std::memory_order_acquire); }
+
+  DType dtype() const { return dtype_; }
+  int device() const { return device_; }
+  bool is_ready() const { return state_.load(std::memory_order_acquire) == kReady; }
+
+  // Waits for the tensor, or throws the error of the op that should have made it.
+  const Tensor& Wait() const {
+    if (is_ready()) return tensor_;
+    state_.wait(kPending, std::memory_order_acquire);
+    if (error_) throw *error_;
+    return tensor_;
+  }
+  // Whether the elements also belong to a variable or a plan, so that no client may write to them.
+  bool is_borrowed() const { return is_borrowed_; }
+
+  // Exactly one of these ends the pending state.
+  void Fulfil(Tensor tensor, bool is_borrowed) {
+    tensor_ = std::move(tensor);
+    is_borrowed_ = is_borrowed;
+    Settle(kReady);
+  }
+  void Poison(std::shared_ptr<const Error> error) {
+    error_ = std::move(error);
+    Settle(kFailed);
+  }
+
+ private:
+  enum State : int { kPending, kReady, kFailed };
+
+  void Settle(State state) {
+    state_.store(state, std::memory_order_release);
+    state_.notify_all();
+  }
+
+  std::atomic<int> references_ = 1;
+  std::atomic<State> state_ = kPending;
+  DType dtype_;
+  int device_;
+  bool is_borrowed_ = false;
+  Tensor tensor_;
+  std::shared_ptr<const Error> error_;
+};
+
+// Holds a reference to each of its handles.
+class Handles {
+ public:
+  Handles() = default;
+  explicit Handles(std::span<Handle* const> handles) {
+    for (Handle* handle : handles) Add(handle);
+  }
+  Handles(Handles&&) = default;
+  Handles& operator=(Handles&& other) noexcept {
+    std::swap(handles_, other.handles_);
+    return *this;
+  }
+  ~Handles() { Clear(); }
+
+  void Add(Handle* handle) {
+    handles_.push_back(handle);
+    handle->Retain();
+  }
+  void Clear() {
+    for (Handle* handle : handles_) handle->Release();
+    handles_.clear();
+  }
+
+  size_t size() const { return handles_.size(); }
+  Handle* operator[](size_t index) const { return handles_[index]; }
+  Handle* const* begin() const { return handles_.begin(); }
+  Handle* const* end() const { return handles_.end(); }
+
+ private:
+  SmallVector<Handle*, 4> handles_;
+};
+
+}  // namespace millrace::eager

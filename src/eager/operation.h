@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "eager/handle.h"
+#include "graph/function_library.h"
+
+namespace millrace::eager {
+
+// A call of an op or a function, while the client puts it together.
+class Operation {
+ public:
+  // Throws NOT_FOUND if the name is neither an op's nor a function's.
+  Operation(const FunctionLibrary& library, std::string_view name);
+
+  const OpDef& op_def() const { return *op_def_; }
+  bool is_function() const { return function_ != nullptr; }
+  const Handles& inputs() const { return inputs_; }
+  // The positions among the inputs of those that were added as lists.
+  std::span<const ArgRange> lists() const { return lists_; }
+
+  void AddInput(Handle* input) { inputs_.Add(input); }
+  void AddInputList(std::span<Handle* const> list);
+  void ClearInputs() {
+    inputs_.Clear();
+    lists_.clear();
+  }
+
+  // The client's attrs, with those that follow from the inputs and the schema's defaults.
+  AttrMap AllAttrs() const;
+
+  // As the client set them.
+  AttrMap attrs;
+  // The parts left open are chosen at each execution.
+  std::string device;
+
+ private:
+  // How many of the inputs from `first` on go to `arg`.
+  int LengthOf(const ArgDef& arg, int first, const AttrMap& known) const;
+
+  const OpDef* op_def_;
+  std::shared_ptr<const FunctionDef> function_;
+  Handles inputs_;
+  SmallVector<ArgRange, 2> lists_;
+};
+
+}  // namespace millrace::eager

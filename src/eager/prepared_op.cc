@@ -1,0 +1,169 @@
+#include "eager/prepared_op.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "ops/shape_inference.h"
+#include "runtime/executor.h"
+
+namespace millrace::eager {
+namespace {
+
+constexpr size_t kMostRecentOps = 2048;
+
+// Room for some tensors, on the stack for the few that most ops have.
+class TensorScratch {
+ public:
+  explicit TensorScratch(size_t count) : many_(count > few_.size() ? count : 0), count_(count) {}
+  std::span<Tensor> get() { return {many_.empty() ? few_.data() : many_.data(), count_}; }
+
+ private:
+  std::array<Tensor, 2> few_;
+  std::vector<Tensor> many_;
+  size_t count_;
+};
+
+bool IsBorrowed(const Tensor& output, std::span<Handle* const> inputs) {
+  if (output.buffer().is_unique()) return false;
+  for (const Handle* input : inputs) {
+    if (input->Wait().buffer().data() == output.buffer().data()) return input->is_borrowed();
+  }
+  return true;
+}
+
+bool HasObjects(const ArgTypes& types) {
+  return std::any_of(types.begin(), types.end(), [](ArgType type) { return IsObject(type.dtype); });
+}
+
+uint64_t HashOf(const Operation& operation) {
+  uint64_t hash = std::bit_cast<uintptr_t>(&operation.op_def());
+  if (!operation.attrs.empty()) hash = HashMix(hash, operation.attrs.Hash());
+  for (const Handle* input : operation.inputs()) hash = HashMix(hash, static_cast<uint64_t>(input->dtype()));
+  return hash;
+}
+
+}  // namespace
+
+EagerGraph::EagerGraph(std::shared_ptr<Workspace> workspace)
+    : workspace_(std::move(workspace)), graph_(workspace_->state->library) {}
+
+Output EagerGraph::AddInput(DType dtype) {
+  const Node* node = graph_.AddNode(
+      {.name = fmt::format("input_{}", inputs_.size()), .op = "Placeholder", .attrs = {{"dtype", dtype}}});
+  return inputs_.emplace_back(node->output(0));
+}
+
+Node* EagerGraph::AddOp(const std::string& op, AttrMap attrs, std::vector<Output> inputs) {
+  // A node's name cannot start with an underscore, though an op's can.
+  const size_t start = op.find_first_not_of('_');
+  std::string name = graph_.UniqueName(start == std::string::npos ? "op" : op.substr(start));
+  return graph_.AddNode(
+      {.name = std::move(name), .op = op, .inputs = std::move(inputs), .attrs = std::move(attrs)});
+}
+
+void EagerGraph::Prepare(std::span<const Output> outputs) {
+  const Node* last = graph_.nodes().back();
+  program_ =
+      runtime::BuildProgram(runtime::Flatten(graph_, {inputs_, outputs, {&last, 1}}), workspace_->engine);
+}
+
+void EagerGraph::Run(std::span<Handle* const> inputs,
+                     FunctionRef<void(size_t, Tensor&, bool)> deliver) const {
+  runtime::TensorPointers arguments;
+  for (const Handle* input : inputs) arguments.push_back(&input->Wait());
+  TensorScratch scratch(program_->results.size());
+  const std::span<Tensor> outputs = scratch.get();
+  runtime::Run run(workspace_->engine, {}, arguments);
+  runtime::Execute(*program_, run, arguments, outputs);
+  for (const Tensor& output : outputs) Require(bool{output}, "an output is on a branch that was not taken");
+  for (size_t i = 0; i < outputs.size(); ++i) deliver(i, outputs[i], IsBorrowed(outputs[i], inputs));
+}
+
+PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& operation)
+    : EagerGraph(std::move(workspace)),
+      given_attrs_(operation.attrs),
+      lists_(operation.lists().begin(), operation.lists().end()) {
+  static std::atomic<uint64_t> last_id = 0;
+  id_ = ++last_id;
+  const OpDef& op = operation.op_def();
+  for (const auto* arguments : {&op.inputs, &op.outputs}) {
+    if (std::any_of(arguments->begin(), arguments->end(), [](const ArgDef& arg) { return arg.is_ref; })) {
+      Fail(Code::kUnimplemented, "{} works on ref variables, which exist only in graphs", op.name);
+    }
+  }
+  if (std::none_of(op.inputs.begin(), op.inputs.end(), std::mem_fn(&ArgDef::is_list))) {
+    Require(op.inputs.size() == operation.inputs().size(), "{} takes {} inputs, got {}", op.name,
+            op.inputs.size(), operation.inputs().size());
+  }
+  std::vector<Output> inputs;
+  for (const Handle* input : operation.inputs()) inputs.push_back(AddInput(input->dtype()));
+  node_ = AddOp(op.name, operation.AllAttrs(), std::move(inputs));
+  std::vector<Output> outputs;
+  for (int i = 0; i < node_->num_outputs(); ++i) outputs.push_back(node_->output(i));
+  Prepare(outputs);
+
+  makes_objects_ = HasObjects(node_->output_types());
+  const ops::Kernel* kernel = ops::FindKernel(op.name, node_->attrs());
+  scales_with_inputs_ =
+      program().steps.empty() || (kernel && kernel->has_lowering() && kernel->host_memory.empty());
+  // Alone, an op on a variable or a list gains nothing from a plan, and would need one for each variable.
+  if (kernel && kernel->has_host_kernel() && program().steps.size() == 1 &&
+      (makes_objects_ || HasObjects(node_->input_types()))) {
+    program().segments[0].get().set_starts_on_host();
+  }
+}
+
+bool PreparedOp::Serves(const Operation& operation) const {
+  const ArgTypes& types = node_->input_types();
+  const Handles& inputs = operation.inputs();
+  const auto same_range = [](ArgRange a, ArgRange b) { return a.first == b.first && a.last == b.last; };
+  return &node_->op_def() == &operation.op_def() && given_attrs_ == operation.attrs &&
+         std::equal(types.begin(), types.end(), inputs.begin(), inputs.end(),
+                    [](ArgType type, const Handle* input) { return type.dtype == input->dtype(); }) &&
+         std::equal(lists_.begin(), lists_.end(), operation.lists().begin(), operation.lists().end(),
+                    same_range);
+}
+
+bool PreparedOp::is_elementwise() const {
+  if (elementwise_ < 0) elementwise_ = IsElementwiseOp(node_->op_def(), node_->attrs()) ? 1 : 0;
+  return elementwise_ > 0;
+}
+
+OpCache::OpCache(std::shared_ptr<ContextState> state, Workers workers)
+    : workspace_(
+          std::make_shared<Workspace>(std::move(state), std::make_shared<ops::ResourceStore>(), workers)) {}
+
+std::shared_ptr<const PreparedOp> OpCache::Prepare(const Operation& operation) {
+  const uint64_t hash = HashOf(operation);
+  const auto find_in = [&](const Table& table) -> std::shared_ptr<const PreparedOp> {
+    for (auto each = table.find(hash); each != table.end() && each->first == hash; ++each) {
+      if (each->second->Serves(operation)) return each->second;
+    }
+    return nullptr;
+  };
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<const PreparedOp> op = find_in(recent_);
+  if (op) return op;
+  op = find_in(older_);
+  if (!op) op = std::make_shared<PreparedOp>(workspace_, operation);
+  // A tensor attr is seldom used twice, and may be large.
+  const auto is_tensor = [](const AttrMap::Entry& attr) {
+    return attr.second.kind() == AttrValue::Kind::kTensor;
+  };
+  if (std::any_of(operation.attrs.begin(), operation.attrs.end(), is_tensor)) return op;
+  if (recent_.size() == kMostRecentOps) older_ = std::exchange(recent_, {});
+  recent_.emplace(hash, op);
+  return op;
+}
+
+void OpCache::Clear(bool restart_random_streams) {
+  const std::lock_guard lock(mutex_);
+  const auto node_states =
+      restart_random_streams ? std::make_shared<ops::ResourceStore>() : workspace_->node_states;
+  workspace_ = std::make_shared<Workspace>(workspace_->state, node_states, workspace_->engine.workers());
+  recent_.clear();
+  older_.clear();
+}
+
+}  // namespace millrace::eager

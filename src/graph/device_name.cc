@@ -1,0 +1,66 @@
+#include "graph/device_name.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+
+namespace millrace {
+namespace {
+
+// Removes and returns the text up to the separator.
+std::string_view TakeUntil(std::string_view& text, char separator) {
+  const std::string_view head = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), head.size() + 1));
+  return head;
+}
+
+}  // namespace
+
+bool DeviceSpec::IsLocalCpu() const {
+  return (job.empty() || job == "localhost") && replica <= 0 && task <= 0 && (type.empty() || type == "CPU");
+}
+
+DeviceSpec ParseDeviceName(std::string_view name) {
+  const auto require = [&](bool holds) {
+    Require(holds, "'{}' is not a device name, such as /device:CPU:0", name);
+  };
+  const auto number = [&](std::string_view text) {
+    int value = -1;
+    if (text == "*") return value;
+    const char* end = text.data() + text.size();
+    require(std::from_chars(text.data(), end, value).ptr == end && value >= 0);
+    return value;
+  };
+  DeviceSpec spec;
+  for (std::string_view rest = name; !rest.empty();) {
+    std::string_view part = TakeUntil(rest, '/');
+    if (part.empty()) continue;
+    const std::string_view key = TakeUntil(part, ':');
+    require(!part.empty());
+    if (key == "job") {
+      spec.job = part == "*" ? "" : part;
+    } else if (key == "replica" || key == "task") {
+      (key == "task" ? spec.task : spec.replica) = number(part);
+    } else {
+      const std::string_view type = key == "device" ? TakeUntil(part, ':') : key;
+      spec.type = type == "cpu" ? "CPU" : type == "gpu" ? "GPU" : type == "*" ? "" : type;
+      require(key == "device" || spec.type == "CPU" || spec.type == "GPU");
+      spec.index = part.empty() ? -1 : number(part);
+    }
+  }
+  return spec;
+}
+
+std::string ToString(const DeviceSpec& spec) {
+  std::string name = spec.job.empty() ? "" : "/job:" + spec.job;
+  if (spec.replica >= 0) name += "/replica:" + std::to_string(spec.replica);
+  if (spec.task >= 0) name += "/task:" + std::to_string(spec.task);
+  if (!spec.type.empty())
+    name += "/device:" + spec.type + ":" + (spec.index < 0 ? "*" : std::to_string(spec.index));
+  return name;
+}
+
+std::string LocalCpuName(int index) { return ToString(DeviceSpec{"localhost", 0, 0, "CPU", index}); }
+
+}  // namespace millrace

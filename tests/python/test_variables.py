@@ -1,0 +1,116 @@
+import ctypes as c
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from millrace_testing import Code, Graph, Session, new_tensor, raises, tf
+from numpy import float32, int32
+from numpy.testing import assert_array_equal
+
+
+class Model:
+    """x @ weights, with ways to change the weights."""
+
+    def __init__(self):
+        g = self.graph = Graph()
+        self.x, self.value = g.placeholder(), g.placeholder()
+        self.weights = g.op("VarHandleOp", dtype=float32, shape=None, shared_name="weights")
+        self.read = g.op("ReadVariableOp", self.weights, dtype=float32)
+        self.y = g.op("MatMul", self.x, self.read)
+        self.assign = g.op("AssignVariableOp", self.weights, self.value)
+        self.add = g.op("AssignAddVariableOp", self.weights, self.value)
+        self.session = Session(g)
+
+    def update(self, op, value):
+        self.session.run([], {self.value: value}, [op])
+
+    def serve(self, x):
+        return self.session.run(self.y, {self.x: x})
+
+
+def test_an_uninitialised_variable_is_named():
+    model = Model()
+    with raises(Code.FAILED_PRECONDITION, "weights"):
+        model.serve(np.ones((1, 1), float32))
+
+
+def test_runs_see_every_update_whether_or_not_the_weights_had_settled():
+    model, random = Model(), np.random.default_rng(0)
+    weights = random.integers(-3, 4, (8, 8)).astype(float32)
+    model.update(model.assign, weights)
+    for runs in (1, 1, 70, 2, 300, 1):
+        for _ in range(runs):
+            x = random.integers(-3, 4, (random.integers(1, 4), 8)).astype(float32)
+            assert_array_equal(model.serve(x), x @ weights)
+        if runs == 2:
+            weights = random.integers(-3, 4, (8, 5)).astype(float32)
+            model.update(model.assign, weights)
+        else:
+            model.update(model.add, np.ones_like(weights))
+            weights = weights + 1
+
+
+def test_a_variable_shares_no_memory_with_the_client():
+    model = Model()
+    fed = new_tensor(float32([1]))
+    model.session.run_tensors([], {model.value: fed}, [model.assign])
+    [fetched] = model.session.run_tensors([model.read], {})
+    for tensor in (fed, fetched):
+        c.c_float.from_address(tf.TF_TensorData(tensor)).value = -5
+        assert_array_equal(model.session.run(model.read), [1])
+        tf.TF_DeleteTensor(tensor)
+
+
+def test_a_read_keeps_its_value_through_a_later_update_in_the_same_run():
+    model = Model()
+    g = model.graph
+    bump = g.op("AssignAddVariableOp", model.weights, model.read, after=[model.read])
+    later = g.op("ReadVariableOp", model.weights, dtype=float32, after=[bump])
+    model.update(model.assign, np.ones(1000, float32))
+    for want in (1, 2, 4):
+        assert_array_equal(model.session.run([model.read, later]), [np.full(1000, want), np.full(1000, 2 * want)])
+
+
+def test_concurrent_readers_never_see_half_an_update():
+    model, ones = Model(), np.ones((64, 64), float32)
+    model.update(model.assign, 0 * ones)
+
+    def work(is_writer):
+        for _ in range(200):
+            if is_writer:
+                model.update(model.add, ones)
+            else:
+                assert len(np.unique(model.serve(ones))) == 1
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, [True, False, True, False]))
+    assert_array_equal(model.session.run(model.read), 400 * ones)
+
+
+def test_the_identity_of_a_ref_shows_the_updates_that_its_consumer_waits_for():
+    g = Graph()
+    variable = g.op("VariableV2", dtype=int32, shape=[])
+    snapshot = g.op("Identity", variable)
+    after = g.op("Identity", snapshot, after=[g.op("AssignAdd", variable, int32(1))])
+    session = Session(g)
+    session.run([], targets=[g.op("Assign", variable, int32(0))])
+    assert [session.run(after) for _ in range(3)] == [1, 2, 3]
+
+
+def test_assign_checks_the_shape_unless_told_not_to():
+    g = Graph()
+    variable, value = g.op("VariableV2", dtype=float32, shape=[2]), g.placeholder()
+    session = Session(g)
+    with raises(Code.INVALID_ARGUMENT, "[2]"):
+        session.run(g.op("Assign", variable, value), {value: float32([1, 2, 3])})
+    assert session.run(g.op("Assign", variable, value, validate_shape=False), {value: float32([1, 2, 3])}).shape == (3,)
+
+
+def test_a_counter_stops_at_its_limit():
+    g = Graph()
+    variable = g.op("VariableV2", dtype=int32, shape=[])
+    count, session = g.op("CountUpTo", variable, limit=2), Session(g)
+    session.run([], targets=[g.op("Assign", variable, int32(0))])
+    assert [session.run(count), session.run(count)] == [0, 1]
+    with raises(Code.OUT_OF_RANGE):
+        session.run(count)
+    assert session.run(variable) == 2
