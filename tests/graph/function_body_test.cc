@@ -41,7 +41,7 @@ TEST(FunctionBody, BackEdgesClose) {
   FunctionLibrary library;
   library.Add(FloatFunction("f",
                             {{"next", "NextIteration", {"merge:output:0"}, "", kFloat},
-                             {"merge", "Merge", {"x", "next:data:0"}, "", {{"T", DType::kF32}, {"N", 2}}}},
+                             {"merge", "Merge", {"x", "next:output:0"}, "", {{"T", DType::kF32}, {"N", 2}}}},
                             "merge:output:0"));
   EXPECT_EQ(InputsOf(*library.Instantiate("f"), "merge"), (std::vector<std::string>{"x", "next"}));
 }
