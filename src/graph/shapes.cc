@@ -1,6 +1,7 @@
 #include "graph/shapes.h"
 
 #include "graph/function_body.h"
+#include "graph/shape_operands.h"
 
 namespace millrace {
 namespace {
@@ -87,6 +88,11 @@ bool InferControlFlow(const Node& node, std::span<const InferredValue> inputs,
   return true;
 }
 
+bool IsBackEdge(const Node& node, int input) {
+  const Node* source = node.input(input).node;
+  return node.IsMerge() && (source == nullptr || source->IsNextIteration());
+}
+
 bool HasPlaceholderAttr(const Node& node) {
   return std::any_of(node.attrs().begin(), node.attrs().end(),
                      [](const AttrMap::Entry& attr) { return attr.second.kind() == Kind::kPlaceholder; });
@@ -118,7 +124,7 @@ void GraphShapes::InferUpTo(const Node& node) {
   entries_.resize(graph_.num_nodes());
   std::vector<std::pair<const Node*, int>> path;
   const auto enter = [&](const Node* next) {
-    if (next == nullptr || entries_[next->id()].state != State::kUnvisited) return;
+    if (entries_[next->id()].state != State::kUnvisited) return;
     path.emplace_back(next, IsAnnotatedCall(*next) ? next->num_inputs() : 0);
     entries_[next->id()].state = State::kWaitingForInputs;
   };
@@ -126,8 +132,7 @@ void GraphShapes::InferUpTo(const Node& node) {
     const auto [current, next_input] = path.back();
     if (next_input < current->num_inputs()) {
       ++path.back().second;
-      const Node* source = current->input(next_input).node;
-      if (source != nullptr && !(current->IsMerge() && source->IsNextIteration())) enter(source);
+      if (!IsBackEdge(*current, next_input)) enter(current->input(next_input).node);
       continue;
     }
     try {
@@ -154,14 +159,17 @@ void GraphShapes::Check(const Node& node) {
   }
 }
 
+InferredValue GraphShapes::InferredSoFar(Output output) const {
+  const Entry& entry = entries_[output.node->id()];
+  return entry.state == State::kInferred ? entry.outputs[output.index]
+                                         : InferredValue{.dtype = output.dtype()};
+}
+
 std::vector<InferredValue> GraphShapes::InputsOf(const Node& node) const {
   std::vector<InferredValue> inputs;
   for (int i = 0; i < node.num_inputs(); ++i) {
-    const Output source = node.input(i);
-    const bool is_known = source.node != nullptr && entries_[source.node->id()].state == State::kInferred &&
-                          !(node.IsMerge() && source.node->IsNextIteration());
-    inputs.push_back(is_known ? entries_[source.node->id()].outputs[source.index]
-                              : InferredValue{.dtype = node.input_types()[i].dtype});
+    inputs.push_back(IsBackEdge(node, i) ? InferredValue{.dtype = node.input_types()[i].dtype}
+                                         : InferredSoFar(node.input(i)));
   }
   return inputs;
 }
@@ -177,7 +185,9 @@ std::vector<InferredValue> GraphShapes::Infer(const Node& node) {
   } else if (CalledFunction(node)) {
     InferCall(node, inputs, outputs);
   } else if (!InferControlFlow(node, inputs, outputs)) {
-    return InferOutputs(node.op_def(), node.attrs(), inputs);
+    outputs = InferOutputs(node.op_def(), node.attrs(), inputs);
+    const PartialShape spelled = ShapeFromOperand(node, [&](Output output) { return InferredSoFar(output); });
+    if (spelled) Narrow(outputs[0].shape, spelled);
   }
   return outputs;
 }

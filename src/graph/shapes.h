@@ -38,6 +38,7 @@ class GraphShapes {
   GraphShapes(const Graph& body, GraphShapes& caller, std::span<const InferredValue> arguments);
 
   void InferUpTo(const Node& node);
+  InferredValue InferredSoFar(Output output) const;
   std::vector<InferredValue> InputsOf(const Node& node) const;
   std::vector<InferredValue> Infer(const Node& node);
   void InferCall(const Node& node, std::span<const InferredValue> inputs,

@@ -225,6 +225,19 @@ def test_a_set_shape_merges_with_what_is_known():
     assert g.op("Reshape", g.placeholder(), g.op("Shape", x)).shape == [2, 3]
 
 
+def test_a_partly_known_shape_operand_counts():
+    g = Graph()
+    x = g.placeholder(shape=[None, 6, 4])
+    sizes = g.op("Shape", x)
+    batch, rest = (
+        g.op("StridedSlice", sizes, [0], [1], [1], shrink_axis_mask=1),
+        g.op("StridedSlice", sizes, [1], [3], [1]),
+    )
+    assert g.op("Reshape", x, g.op("Pack", [batch, 24])).shape == [-1, 24]
+    assert g.op("Fill", g.op("ConcatV2", [rest, g.placeholder("int32", [1])], 0), 0.0).shape == [6, 4, -1]
+    assert g.op("Tile", x, g.op("Pack", [2, batch, 2])).shape == [-1, -1, 8]
+
+
 def test_shapes_pass_through_conditionals():
     g = Graph()
     if_false, _ = g.op("Switch", g.placeholder(shape=[2, 3]), g.placeholder(bool))
