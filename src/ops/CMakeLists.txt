@@ -4,7 +4,7 @@ pkg_check_modules(re2 REQUIRED re2)
 find_library(FARMHASH_LIBRARY NAMES libfarmhash.a farmhash REQUIRED)
 
 # Lowerings run once per plan and kernels on every call, so only the kernels are built for speed.
-millrace_layer(ops FAST FOLDERS . state)
+millrace_layer(ops FAST FOLDERS . state LIBRARIES ${CMAKE_DL_LIBS})
 millrace_layer(text FAST FOLDERS text LIBRARIES ${FARMHASH_LIBRARY})
 millrace_layer(media FAST FOLDERS media)
 millrace_layer(lowerings SMALL FOLDERS lowerings)

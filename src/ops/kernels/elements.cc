@@ -69,6 +69,26 @@ Tensor CheckedRowSplits(const Tensor& splits, int64_t size) {
   return wide;
 }
 
+int64_t LongestRow(const Dims& splits) {
+  int64_t longest = 0;
+  for (size_t i = 1; i < splits.size(); ++i) longest = std::max(longest, splits[i] - splits[i - 1]);
+  return longest;
+}
+
+int64_t FlatPosition(std::span<const int64_t> index, const Dims& dims) {
+  int64_t position = 0;
+  for (size_t axis = 0; axis < dims.size(); ++axis) position = position * dims[axis] + index[axis];
+  return position;
+}
+
+int64_t BroadcastPosition(const Dims& index, const Dims& dims) {
+  int64_t position = 0;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    position = position * dims[axis] + (dims[axis] == 1 ? 0 : index[index.size() - dims.size() + axis]);
+  }
+  return position;
+}
+
 int64_t InferredDim(const ShapeContext& op, InputName input, int axis) {
   const PartialShape& shape = op.Input(input).shape;
   return shape && axis < std::ssize(*shape) ? (*shape)[axis] : kUnknownDim;

@@ -32,6 +32,12 @@ Tensor JoinVectors(std::span<const Tensor> vectors, DType dtype);
 
 // The rows of a ragged tensor, as int64. Requires that they start at 0, never fall, and end at `size`.
 Tensor CheckedRowSplits(const Tensor& splits, int64_t size);
+int64_t LongestRow(const Dims& splits);
+
+// Where an index lies among the elements of shape `dims`. Any further coordinates are ignored.
+int64_t FlatPosition(std::span<const int64_t> index, const Dims& dims);
+// The same for an index into a shape that `dims` is broadcast to.
+int64_t BroadcastPosition(const Dims& index, const Dims& dims);
 
 // For a shape rule: the size of an input along an axis, or kUnknownDim.
 int64_t InferredDim(const ShapeContext& op, InputName input, int axis);

@@ -18,12 +18,6 @@ struct WantedName {
   size_t which = 0;
 };
 
-int64_t LongestRun(const Dims& splits) {
-  int64_t longest = 0;
-  for (size_t i = 1; i < splits.size(); ++i) longest = std::max(longest, splits[i] - splits[i - 1]);
-  return longest;
-}
-
 }  // namespace
 
 FeatureTable::FeatureTable(const Tensor& serialized, std::span<const std::string_view> names, Scan scan,
@@ -116,7 +110,7 @@ Tensor FeatureColumn::Padded(const Dims& dims, const Tensor& padding) const {
           padding.dims());
   const int64_t stride = ElementCount(dims);
   Require(stride > 0, "the feature '{}' has a variable length, so its items cannot be empty", name_);
-  const int64_t width = LongestRun(row_splits_);
+  const int64_t width = LongestRow(row_splits_);
   const Tensor dense(dtype_, Dims{std::ssize(rows_), CeilDiv(width, stride)} + dims);
   for (int64_t i = 0; i < std::ssize(rows_); ++i) {
     RequireSize(rows_[i], RoundUp(rows_[i].size(), stride), i);
@@ -130,7 +124,7 @@ SparseTensor FeatureColumn::Sparse() const { return LeftAligned(row_splits_, Val
 
 Tensor FeatureColumn::DenseSteps(const Dims& dims) const {
   const int64_t batch = std::ssize(step_splits_) - 1;
-  const int64_t steps = LongestRun(step_splits_);
+  const int64_t steps = LongestRow(step_splits_);
   const int64_t width = ElementCount(dims);
   const Tensor dense = Tensor::Zeros(dtype_, Dims{batch, steps} + dims);
   for (int64_t example = 0; example < batch; ++example) {
@@ -155,7 +149,7 @@ SparseTensor FeatureColumn::SparseSteps() const {
       }
     }
   }
-  return {indices, Values(), IntVector(Dims{batch, LongestRun(step_splits_), LongestRun(row_splits_)})};
+  return {indices, Values(), IntVector(Dims{batch, LongestRow(step_splits_), LongestRow(row_splits_)})};
 }
 
 }  // namespace millrace::ops

@@ -7,12 +7,6 @@
 namespace millrace::ops {
 namespace {
 
-int64_t FlatPosition(SparseTensor::Index index, const Dims& dims) {
-  int64_t position = 0;
-  for (size_t axis = 0; axis < dims.size(); ++axis) position = position * dims[axis] + index[axis];
-  return position;
-}
-
 // For ops that need only the indices: values that take no memory to speak of.
 Tensor NoValues(const Tensor& indices) { return {DType::kU8, {indices.rank() > 0 ? indices.dim(0) : 1}}; }
 
@@ -157,8 +151,6 @@ std::vector<Tensor> SparseConcat(HostContext& op) {
   const Tensor joined = JoinVectors(indices, DType::kI64).Reshaped({values.size(), std::ssize(dims)});
   return SparseTensor(joined, values, IntVector(dims)).Ordered().Parts();
 }
-
-void SameRankShapes(ShapeContext& op) { SetSparseShapes(op, InferredDim(op, 0, 1)); }
 
 // Gives each empty row one entry at its start. Returns indices, values, which rows were empty, and where each
 // entry went.

@@ -97,4 +97,6 @@ void SetSparseShapes(const ShapeContext& op, int64_t rank, int indices, int valu
   op.Output(shape).shape = Dims{rank};
 }
 
+void SameRankShapes(ShapeContext& op) { SetSparseShapes(op, InferredDim(op, 0, 1)); }
+
 }  // namespace millrace::ops

@@ -53,5 +53,7 @@ SparseTensor LeftAligned(std::span<const int64_t> splits, Tensor values);
 // Says that three outputs are the indices, values and shape of a sparse tensor. The rank may be unknown.
 void SetSparseShapes(const ShapeContext& op, int64_t rank, int indices = 0, int values = 1, int shape = 2);
 inline void SparseMatrixShapes(ShapeContext& op) { SetSparseShapes(op, 2); }
+// With the rank of the sparse tensor whose indices are the first input.
+void SameRankShapes(ShapeContext& op);
 
 }  // namespace millrace::ops

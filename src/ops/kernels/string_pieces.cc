@@ -86,15 +86,6 @@ Tensor StringLength(HostContext& op) {
   });
 }
 
-// The flat position in a tensor of shape `dims` of an index into a shape that it is broadcast to.
-int64_t BroadcastPosition(const Dims& index, const Dims& dims) {
-  int64_t position = 0;
-  for (size_t axis = 0; axis < dims.size(); ++axis) {
-    position = position * dims[axis] + (dims[axis] == 1 ? 0 : index[index.size() - dims.size() + axis]);
-  }
-  return position;
-}
-
 Tensor Substr(HostContext& op) {
   const Tensor& input = op.Input("input");
   const Dims& position_dims = op.Input("pos").dims();
