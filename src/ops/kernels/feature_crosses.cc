@@ -136,7 +136,7 @@ Tensor CrossesByAttrs(const HostContext& op, const Crosser& crosser, DType dtype
   Require(dtype == (hashed ? DType::kI64 : DType::kString),
           "hashed crosses are int64 and others strings, not {}", dtype);
   if (!hashed) return crosser.Joined(kSeparator);
-  return crosser.Hashed(op.attr("hash_key").Int(), op.attr("num_buckets").Int(), Fingerprints);
+  return crosser.Hashed(op.attr("hash_key").Int(), op.attr("num_buckets").Int(), &Fingerprints);
 }
 
 Tensor SaltedCrosses(const HostContext& op, const Crosser& crosser) {

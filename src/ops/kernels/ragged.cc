@@ -91,26 +91,21 @@ std::vector<Tensor> RaggedGather(HostContext& op) {
   return PartsAsOutputs(op, gathered);
 }
 
-template <typename T>
+template <std::floating_point T>
 int64_t RangeSize(T start, T limit, T delta) {
-  Require(delta != 0, "a range's delta must not be 0");
+  Require(delta != 0, "a range's step must not be 0");
   if (delta > 0 ? limit <= start : limit >= start) return 0;
-  if constexpr (std::is_integral_v<T>) {
-    const auto distance = [](T a, T b) { return static_cast<uint64_t>(std::max(a, b)) - std::min(a, b); };
-    return static_cast<int64_t>(
-        std::min<uint64_t>((distance(start, limit) - 1) / distance(delta, 0) + 1, INT64_MAX));
-  } else {
-    const T size = std::ceil(std::abs((limit - start) / delta));
-    return size < 0x1p62 ? static_cast<int64_t>(size) : INT64_MAX;
-  }
+  const T size = std::ceil(std::abs((limit - start) / delta));
+  return size < 0x1p62 ? static_cast<int64_t>(size) : INT64_MAX;
 }
+using ops::RangeSize;
 
 template <typename T>
 Ragged Ranges(const HostContext& op, int64_t rows) {
   const Tensor bounds[] = {op.Input(0).ConvertedTo(kDTypeOf<T>), op.Input(1).ConvertedTo(kDTypeOf<T>),
                            op.Input(2).ConvertedTo(kDTypeOf<T>)};
   const auto bound = [&](int which, int64_t row) {
-    return bounds[which].data<T>()[bounds[which].rank() * row];
+    return bounds[which].template data<T>()[bounds[which].rank() * row];
   };
   const int64_t most = op.attr("Tsplits").Type() == DType::kI32 ? INT32_MAX : INT64_MAX - 1;
   Ragged ranges;

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "ops/file_access.h"
 #include "ops/host_context.h"
+#include "ops/kernels/resource_name.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
 #include "ops/state/lookup_table.h"
@@ -33,11 +34,8 @@ Tensor AnonymousTable(HostContext& op) {
 }
 
 Tensor NamedTable(HostContext& op) {
-  std::string name = op.attr("shared_name").String();
-  if (name == kAnonymousName || (name.empty() && op.node_name().empty())) return AnonymousTable(op);
-  // A table with no name belongs to its node alone. Shared names cannot start with an underscore.
-  if (name.empty())
-    name = fmt::format("{}{}", op.attr("use_node_name_sharing").Bool() ? "" : "_", op.node_name());
+  const std::string name = ResourceName(op);
+  if (name.empty()) return AnonymousTable(op);
   const LookupTable::Options options = OptionsOf(op);
   const std::shared_ptr<LookupTable> table = op.run().resources.FindOrCreate<LookupTable>(
       op.attr("container").String(), name, [&] { return std::make_shared<LookupTable>(options); });
@@ -165,8 +163,6 @@ void ScalarKeyedHandleShape(ShapeContext& op) {
   op.Output(0).handle_dtype = op.attr("value_dtype").Type();
   op.Output(0).handle_shape = op.attr_or("value_shape", PartialShape(Dims())).Shape();
 }
-
-bool IsNamed(const AttrMap& attrs) { return attrs.Get("shared_name").String() != kAnonymousName; }
 
 const Registration kOps([](Registry& r) {
   r.Host({"HashTable", "HashTableV2", "MutableHashTable", "MutableHashTableV2", "MutableHashTableOfTensors",

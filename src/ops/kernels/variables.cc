@@ -1,14 +1,13 @@
 // Resource variables and TF1 ref variables. A ref is a resource too, which its consumers read.
 
 #include "ops/host_context.h"
+#include "ops/kernels/resource_name.h"
 #include "ops/op_context.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
 
 namespace millrace::ops {
 namespace {
-
-bool IsNamed(const AttrMap& attrs) { return attrs.Get("shared_name").String() != kAnonymousName; }
 
 // The op Variable dates from when a shape with no axes also meant an unknown one.
 PartialShape DeclaredShape(const NodeView& op) {
