@@ -28,7 +28,7 @@ std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
   const auto evaluate = [&](const ir::ComputationPtr& constants) {
     return RunOnce(constants, options.workers);
   };
-  return Lower(*passes::FoldConstants(passes::WidenHalves(passes::Optimize(computation)), evaluate), options);
+  return Lower(*passes::RunPipeline(computation, evaluate), options);
 }
 
 }  // namespace millrace::cpu
