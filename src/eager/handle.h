@@ -35,12 +35,7 @@ class Handle {
   bool is_ready() const { return state_.load(std::memory_order_acquire) == kReady; }
 
   // Waits for the tensor, or throws the error of the op that should have made it.
-  const Tensor& Wait() const {
-    if (is_ready()) return tensor_;
-    state_.wait(kPending, std::memory_order_acquire);
-    if (error_) throw *error_;
-    return tensor_;
-  }
+  const Tensor& Wait() const { return is_ready() ? tensor_ : WaitUntilSettled(); }
   // Whether the elements also belong to a variable or a plan, so that no client may write to them.
   bool is_borrowed() const { return is_borrowed_; }
 
@@ -58,10 +53,9 @@ class Handle {
  private:
   enum State : int { kPending, kReady, kFailed };
 
-  void Settle(State state) {
-    state_.store(state, std::memory_order_release);
-    state_.notify_all();
-  }
+  // Not inline: the standard library keeps a table of waiters in each shared library, and both must use one.
+  const Tensor& WaitUntilSettled() const;
+  void Settle(State state);
 
   std::atomic<int> references_ = 1;
   std::atomic<State> state_ = kPending;

@@ -1,0 +1,16 @@
+#include "eager/handle.h"
+
+namespace millrace::eager {
+
+const Tensor& Handle::WaitUntilSettled() const {
+  state_.wait(kPending);
+  if (error_) throw *error_;
+  return tensor_;
+}
+
+void Handle::Settle(State state) {
+  state_.store(state);
+  state_.notify_all();
+}
+
+}  // namespace millrace::eager
