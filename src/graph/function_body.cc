@@ -131,6 +131,9 @@ class Instantiation {
     const NodeDef& node = function_.nodes[position];
     NodeSpec spec{
         .name = node.name, .op = node.op, .attrs = Substitute(node.attrs, attrs_), .device = node.device};
+    // Some ops accept more under jit_compile, so each node must know.
+    if (const AttrValue* jit = function_.attrs.Find("_XlaMustCompile"))
+      spec.attrs.Set("_XlaMustCompile", *jit);
     for (const std::string& input : node.inputs) {
       const Reference reference(input);
       const int source = SourceOf(reference);

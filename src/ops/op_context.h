@@ -46,6 +46,10 @@ class OpContext : public NodeView {
   // The input whatever it is, for ops that pass it on or that take lists.
   const Expression& InputExpression(InputName input) const { return *inputs_[InputIndex(input)]; }
 
+  // The first output, for an op that cannot be stated while a size is unknown, though its shape can. Sizes
+  // are unknown only in shape inference, so nothing ever computes it.
+  Value OnlyShape(const Dims& dims) const { return builder().Parameter({output_dtype(), dims}); }
+
   void SetOutput(int index, Expression output) const;
 
  private:

@@ -43,10 +43,11 @@ def convert(values, dtype):
 class Random(np.random.RandomState):
     """NumPy never changes this generator's stream, so recorded answers stay valid."""
 
-    def __init__(self, name, seed):
+    def __init__(self, name, seed, largest=None):
         super().__init__([zlib.crc32(name.encode()), seed])
         # For a generator that takes its ops in turn, so that the first few cases cover them all.
         self.seed_number = seed
+        self.largest = largest
 
     def pick(self, *choices):
         return choices[self.randint(len(choices))]
@@ -56,6 +57,7 @@ class Random(np.random.RandomState):
 
     def size(self, most=70, least=0):
         """Mostly small, sometimes anything up to `most`, and seldom zero."""
+        most = min(most, self.largest or most)
         return 0 if least == 0 and self.flip(0.04) else self.randint(max(least, 1), 1 + self.pick(min(most, 5), most))
 
     def shape(self, rank=None, most=70, least=0, elements=30_000):
@@ -129,19 +131,21 @@ class Generator:
     name: str
     function: Callable[[Random], Case]
     recorded: int
+    # A limit on sizes in the recorded cases, which keeps their file small.
+    largest: int | None
 
     def case(self, seed):
-        return self.function(Random(self.name, seed))
+        return self.function(Random(self.name, seed, self.largest if seed < self.recorded else None))
 
 
 GENERATORS = {}
 
 
-def generator(function=None, *, recorded=0):
+def generator(function=None, *, recorded=0, largest=None):
     if function is None:
-        return lambda function: generator(function, recorded=recorded)
+        return lambda function: generator(function, recorded=recorded, largest=largest)
     name = f"{function.__module__}.{function.__name__}"
-    GENERATORS[name] = Generator(name, function, recorded)
+    GENERATORS[name] = Generator(name, function, recorded, largest)
     return function
 
 

@@ -24,7 +24,9 @@ struct Geometry {
     Require(depth != 0, "the filter needs input channels, got shape {}", filter);
     const bool is_depthwise = NameHas(op, "Depthwise");
     if (IsFullyKnown({channels, depth})) {
-      const bool may_group = !is_depthwise && !NameHas(op, "Conv3D");
+      // TensorFlow takes groups in three dimensions only under jit_compile, which is how Keras runs them.
+      const bool may_group =
+          NameHas(op, "Conv3D") ? op.attr_or("_XlaMustCompile", false).Bool() : !is_depthwise;
       Require(may_group ? channels > 0 && channels % depth == 0 : channels == depth,
               "a filter of shape {} does not fit an input of {} channels", filter, channels);
       groups = channels / depth;
@@ -118,7 +120,7 @@ Value InputGradient(OpContext& op) {
                         : layout.ToChannelsLast(sizes, rank, "input_sizes");
   const Geometry forward(op, dims, filter.partial_dims());
   RequireGradientDims(dy, forward.output);
-  if (!IsFullyKnown(dims + filter.partial_dims())) return layout.FromChannelsLast(OnlyShape(op, dims));
+  if (!IsFullyKnown(dims + filter.partial_dims())) return layout.FromChannelsLast(op.OnlyShape(dims));
   if (Contains(forward.output, 0)) return layout.FromChannelsLast(op.builder().Zeros(dy.dtype(), dims));
   const Value flipped = Reverse(Reshape(filter, forward.kernel), AxisRange(0, rank - 2));
   return layout.FromChannelsLast(Convolve(dy, SwapWithinGroups(flipped, rank - 2, forward.groups),
@@ -136,7 +138,7 @@ Value FilterGradient(OpContext& op) {
   Require(std::ssize(dims) == rank, "the filter must have rank {}, got shape {}", rank, dims);
   const Geometry forward(op, x.partial_dims(), dims);
   RequireGradientDims(dy, forward.output);
-  if (!IsFullyKnown(dims + x.partial_dims() + dy.partial_dims())) return OnlyShape(op, dims);
+  if (!IsFullyKnown(dims + x.partial_dims() + dy.partial_dims())) return op.OnlyShape(dims);
   if (Contains(forward.output, 0)) return op.builder().Zeros(dy.dtype(), dims);
   Window window;
   for (int i = 0; i < rank - 2; ++i) {

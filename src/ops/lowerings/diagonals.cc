@@ -30,12 +30,13 @@ class Band {
   int64_t Longest(const Dims& matrix) const {
     return std::min(matrix[0] + std::min<int64_t>(high, 0), matrix[1] - std::max<int64_t>(low, 0));
   }
-  // Also requires that the band lies within the matrix.
-  Dims PackedDims(const Dims& matrix) const {
+  void RequireWithin(const Dims& matrix) const {
     for (const int64_t k : {low, high}) {
       Require(k == 0 || (k > -matrix[0] && k < matrix[1]), "a matrix of shape {} has no diagonal {}", matrix,
               k);
     }
+  }
+  Dims PackedDims(const Dims& matrix) const {
     return low == high ? Dims{Longest(matrix)} : Dims{count(), Longest(matrix)};
   }
   Value Length(Value k, const Dims& matrix) const {
@@ -102,6 +103,7 @@ Value MatrixSetDiag(OpContext& op) {
   const Value packed = op.Input("diagonal");
   const Band band(op);
   const Dims matrix = MatrixDims(x);
+  band.RequireWithin(matrix);
   const Dims wanted = x.partial_dims().sub(0, x.rank() - 2) + band.PackedDims(matrix);
   Require(MergeDims(packed.partial_dims(), wanted).has_value(), "diagonal must have shape {}, got {}", wanted,
           packed.partial_dims());
@@ -112,6 +114,7 @@ Value MatrixDiagPart(OpContext& op) {
   const Value x = op.Input("input");
   const Band band(op);
   const Dims matrix = MatrixDims(x);
+  band.RequireWithin(matrix);
   const Dims dims = band.PackedDims(matrix);
   const Value flat = Collapse(x, x.rank() - 2, x.rank());
   const Value padding = PaddingValue(op);

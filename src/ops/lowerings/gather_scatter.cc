@@ -22,17 +22,18 @@ Value Params(const OpContext& op) {
 }
 
 // The batch axes move next to the gathered one, so that one flat index names both.
-Value GatherInBatches(Value params, Value indices, int axis, int batch_axes) {
-  const Dims batch = params.dims().sub(0, batch_axes);
-  const int64_t batches = ElementCount(batch);
+Value GatherInBatches(const OpContext& op, Value params, Value indices, int axis, int batch_axes) {
+  const Dims& from = params.partial_dims();
+  const Dims dims = from.sub(0, axis) + indices.partial_dims().from(batch_axes) + from.from(axis + 1);
+  if (!IsFullyKnown(from + dims)) return op.OnlyShape(dims);
+  const int64_t batches = ElementCount(from.sub(0, batch_axes));
   const int64_t limit = params.dim(axis);
   const Value rows = Collapse(Collapse(Widened(indices, batches * limit), 0, batch_axes), 1,
                               indices.rank() - batch_axes + 1);
-  const Value flat = rows + params.builder().Iota(rows.dtype(), {batches, 1}) * limit;
+  const Value flat = rows + op.builder().Iota(rows.dtype(), {batches, 1}) * limit;
   const int outer = axis - batch_axes;
   const Value table = Collapse(MoveAxis(Collapse(params, 0, batch_axes), 0, outer), outer, outer + 2);
-  return Reshape(MoveAxis(Gather(table, flat, outer), outer, 0),
-                 params.dims().sub(0, axis) + indices.dims().from(batch_axes) + params.dims().from(axis + 1));
+  return Reshape(MoveAxis(Gather(table, flat, outer), outer, 0), dims);
 }
 
 Value GatherOp(OpContext& op) {
@@ -49,8 +50,9 @@ Value GatherOp(OpContext& op) {
               .has_value(),
           "params and indices must agree on their first {} sizes, got shapes {} and {}", batch_axes,
           params.partial_dims(), indices.partial_dims());
-  const Value result = batch_axes == 0 ? Gather(params, AsIndices(indices), axis)
-                                       : GatherInBatches(params, indices, axis, static_cast<int>(batch_axes));
+  const Value result = batch_axes == 0
+                           ? Gather(params, AsIndices(indices), axis)
+                           : GatherInBatches(op, params, indices, axis, static_cast<int>(batch_axes));
   // An index that selects nothing cannot be wrong.
   if (!Contains(result.partial_dims(), 0)) CheckIndices(indices, params.partial_dim(axis));
   return result;

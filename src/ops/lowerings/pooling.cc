@@ -73,7 +73,7 @@ Value AvgPoolGrad(OpContext& op) {
   const Dims dims = layout.ToChannelsLast(op.KnownShape("orig_input_shape"), dy.rank(), "orig_input_shape");
   const Window window = PoolWindow(op, dims);
   RequireGradientDims(dy, PooledDims(window, dims));
-  if (!IsFullyKnown(dims)) return layout.FromChannelsLast(OnlyShape(op, dims));
+  if (!IsFullyKnown(dims)) return layout.FromChannelsLast(op.OnlyShape(dims));
   const Value shares = dy / WindowCounts(op.builder(), dy.dtype(), window, dims);
   return layout.FromChannelsLast(
       Cast(ReduceWindow(shares, Combiner::kAdd, Transposed(window, dims)), op.output_dtype()));

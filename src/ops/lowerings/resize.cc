@@ -63,7 +63,7 @@ Value Resize(OpContext& op) {
   Value x = op.Input("images", 4);
   const Dims size = KnownImageSize(op, "size");
   const Dims dims = Dims{x.partial_dim(0)} + size + Dims{x.partial_dim(3)};
-  if (!IsFullyKnown(x.partial_dims() + size)) return OnlyShape(op, dims);
+  if (!IsFullyKnown(x.partial_dims() + size)) return op.OnlyShape(dims);
   // Whole rows move faster than single pixels, so the width is resized while the image has the fewer rows.
   for (const int axis : size[0] < x.dim(1) ? Dims{1, 2} : Dims{2, 1}) x = ResizeAxis(op, x, axis, dims[axis]);
   return Cast(x, op.output_dtype());
@@ -83,7 +83,7 @@ Value ResizeGradient(OpContext& op) {
   const Dims size = op.has_input("size") ? KnownImageSize(op, "size")
                                          : op.Input("original_image", 4).partial_dims().sub(1, 3);
   const Dims dims = Dims{dy.partial_dim(0)} + size + Dims{dy.partial_dim(3)};
-  if (!IsFullyKnown(dy.partial_dims() + size)) return OnlyShape(op, dims);
+  if (!IsFullyKnown(dy.partial_dims() + size)) return op.OnlyShape(dims);
   if (dy.size() == 0) return op.builder().Zeros(op.output_dtype(), dims);
   for (const int axis : {1, 2}) dy = ResizeAxisGradient(op, dy, axis, dims[axis]);
   return Cast(dy, op.output_dtype());

@@ -256,7 +256,7 @@ const Registration kOps([](Registry& r) {
   r.Lower("ConcatOffset", ConcatOffset).HostMemory({"concat_dim", "shape"});
   r.Lower("Fill", Fill).HostMemory({"dims"});
   r.Lower("Empty", Empty).HostMemory({"shape"});
-  r.Lower("ZerosLike", ZerosLikeOp);
+  r.Lower("ZerosLike", ZerosLikeOp).Where("T", kMovable);
   r.Lower("OnesLike", OnesLike);
   r.Lower("Bitcast", BitcastOp).OrOnHost(BitcastToOtherWidth).Shape(BitcastShape);
   r.Lower("OneHot", OneHot).HostMemory({"depth"});

@@ -94,7 +94,7 @@ Value CropAndResize(OpContext& op) {
   const Dims size = KnownImageSize(op, "crop_size");
   const Value boxes = op.Input("boxes");
   if (boxes.rank() == 2 && !IsFullyKnown(images.partial_dims() + boxes.partial_dims() + size)) {
-    return OnlyShape(op, Dims{boxes.partial_dim(0)} + size + Dims{images.partial_dim(3)});
+    return op.OnlyShape(Dims{boxes.partial_dim(0)} + size + Dims{images.partial_dim(3)});
   }
   const Crops crops(op, images.dims(), size);
   const float outside = op.attr("extrapolation_value").Float();
@@ -170,7 +170,7 @@ Value ImageProjectiveTransform(OpContext& op) {
   const Value transforms = op.Input("transforms", 2);
   const Dims size = KnownImageSize(op, "output_shape");
   if (!IsFullyKnown(images.partial_dims() + transforms.partial_dims() + size)) {
-    return OnlyShape(op, Dims{images.partial_dim(0)} + size + Dims{images.partial_dim(3)});
+    return op.OnlyShape(Dims{images.partial_dim(0)} + size + Dims{images.partial_dim(3)});
   }
   Require((transforms.dim(0) == 1 || transforms.dim(0) == images.dim(0)) && transforms.dim(1) == 8,
           "transforms must have shape [1,8] or [{},8], got {}", images.dim(0), transforms.dims());

@@ -130,10 +130,6 @@ Dims KnownImageSize(const OpContext& op, InputName input) {
   return size;
 }
 
-Value OnlyShape(const OpContext& op, const Dims& dims) {
-  return op.builder().Parameter({op.output_dtype(), dims});
-}
-
 void RequireGradientDims(Value gradient, const Dims& result) {
   Require(MergeDims(gradient.partial_dims(), result).has_value(),
           "the gradient must have the shape of the result, {}, got {}", result, gradient.partial_dims());

@@ -46,10 +46,6 @@ Value Patches(Value x, const Window& spatial, Operand fill);
 // An input that holds a positive height and width. In shape inference they may be kUnknownDim.
 Dims KnownImageSize(const OpContext& op, InputName input);
 
-// The result of an op that cannot be stated while a size is unknown, but whose shape can. Sizes are unknown
-// only in shape inference, so nothing ever computes it.
-Value OnlyShape(const OpContext& op, const Dims& dims);
-
 // Requires that a gradient has the shape of the result that it belongs to.
 void RequireGradientDims(Value gradient, const Dims& result);
 
