@@ -177,13 +177,12 @@ void ImageNets(Bench& bench) {
                                {28, 3, 1, 32, 32},   {28, 5, 1, 40, 40}, {14, 3, 1, 64, 64},
                                {14, 5, 1, 112, 112}, {7, 3, 1, 160, 160}};
   for (const auto& [side, window, stride, in, out] : blocks) {
-    std::array shapes = {Square(side, 1, 1, in, 6 * in),
-                               Square(side, window, stride, 6 * in, 6 * in, 6 * in),
-                               Square(side / stride, 1, 1, 6 * in, out)};
+    std::array shapes = {Square(side, 1, 1, in, 6 * in), Square(side, window, stride, 6 * in, 6 * in, 6 * in),
+                         Square(side / stride, 1, 1, 6 * in, out)};
     for (const ConvolutionShape& shape : shapes) bench.Convolve("mobile", shape);
     bench.Chain("mobile chain", shapes);
-for (ConvolutionShape& shape : shapes) shape.batch = 32;
-if (side >= 28) bench.Chain("batch of 32 chain", shapes);
+    for (ConvolutionShape& shape : shapes) shape.batch = 32;
+    if (side >= 28) bench.Chain("batch of 32 chain", shapes);
   }
 }
 
@@ -196,8 +195,8 @@ void Products(Bench& bench) {
   bench.Product("small", 1, 32, 64);
   bench.Product("small", 1, 64, 10);
   bench.Product("small", 1, 128, 512);
-bench.Product("small", 1, 256, 1024);
-bench.Product("small", 1, 512, 2048);
+  bench.Product("small", 1, 256, 1024);
+  bench.Product("small", 1, 512, 2048);
   bench.Product("small", 32, 729, 128);
   bench.Product("small", 27, 16, 27, "NT", 32);
   for (const std::string_view form : {"", "NN", "NT", "TN"}) bench.Product("large", 1024, 1024, 1024, form);

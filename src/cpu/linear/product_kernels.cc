@@ -140,7 +140,8 @@ void Multiply(const ProductBlock& block) {
   for (int64_t row = 0; row < block.rows; fetch_start += fetch_share) {
     // The last rows are shared evenly, because tiles of 4 or 5 rows run at full speed and those of 1 do not.
     int64_t rows = block.rows - row;
-    if (kTuned<T> && rows > kTileRows && rows < 4 * kTileRows && rows % kTileRows != 0) rows = rows <= 8 ? 4 : 5;
+    if (kTuned<T> && rows > kTileRows && rows < 4 * kTileRows && rows % kTileRows != 0)
+      rows = rows <= 8 ? 4 : 5;
     row += MultiplyRows<T>(rows, block, whole_panels, {row, 0, 0, 0, fetch_start, fetch_step});
   }
 }

@@ -107,7 +107,7 @@ void ProductSchedule::CutOutput(const ProductSizes& sizes, int workers) {
   if (matrices >= tasks || (matrices % shares == 0 && !sizes.right_is_packed)) return;
 
   // Rows of the right operand that stream from memory should stay long.
-const int64_t wanted = CeilDiv(streams && sizes.right_step != 0 ? shares : tasks, matrices);
+  const int64_t wanted = CeilDiv(streams && sizes.right_step != 0 ? shares : tasks, matrices);
   if (by_rows) {
     const int64_t thinnest = weights_stay ? tiles : sizes.rows / kLeastRowsPerFetch;
     row_blocks = std::max(row_blocks, std::min(CeilDiv(wanted, column_blocks), thinnest / shares * shares));

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kTaps = 9;
 // Each block of tiles fetches all the weights, so it needs enough rows to repay that.
-constexpr int64_t kLeastBlockTiles = 8 * kTileRows;
+constexpr int64_t kLeastBlockTiles = 4 * kTileRows;
 constexpr int64_t kMostBlockTiles = 16 * kTileRows;
 // Output channels are done this many at a time at most, which is the width of the widest panel.
 constexpr int64_t kMostPanelWidth = 64;
@@ -263,14 +263,16 @@ void Winograd::Multiply(const Block& block, Range columns) const {
                           .right_step = layout_.width,
                           .panel_width = layout_.width,
                           .panel_stride = points_ * point_size,
-                          
+
                           .out_rows = output_rows_.data()};
   for (int64_t point = 0; point < points_; ++point) {
     product.left = block.input_points + point * input_stride_;
     product.right = block.weights + columns.first * points_ * phase_.in_channels + point * point_size;
     const int64_t next_column = columns.end() < phase_.out_channels ? columns.end() : 0;
-product.next_right = point + 1 < points_ ? point_size : (next_column - columns.first) * points_ * phase_.in_channels - point * point_size;
-product.to.out = block.output_points + point * output_stride_;
+    product.next_right = point + 1 < points_ ? point_size
+                                             : (next_column - columns.first) * points_ * phase_.in_channels -
+                                                   point * point_size;
+    product.to.out = block.output_points + point * output_stride_;
     product_.multiply(product);
   }
 }
@@ -284,11 +286,13 @@ void Winograd::TransformOutput(const Block& block, Range columns) const {
     const Tile tile = TileAt(block.tiles.first + index);
     const int64_t corner = OutOffset(tile.image, tile.y, tile.x);
     for (int64_t c = columns.first; c < columns.end(); c += product_.lanes) {
-      c += transforms_.transform_output(block.output_points + output_rows_[index] + c - columns.first, output_stride_, columns.end() - c,
+      c += transforms_.transform_output(block.output_points + output_rows_[index] + c - columns.first,
+                                        output_stride_, columns.end() - c,
                                         elements_.DestinationAt(block.operands, corner + c, c), offsets,
                                         std::min(tile_, height_ - tile.y), std::min(tile_, width_ - tile.x));
       // The transforms turn an infinity into NaNs all over its tile, and may overflow where the sum does not.
-      if (c < columns.end()) ComputeDirectly(block.operands, tile, offsets, {c, std::min(product_.lanes, columns.end() - c)});
+      if (c < columns.end())
+        ComputeDirectly(block.operands, tile, offsets, {c, std::min(product_.lanes, columns.end() - c)});
     }
   }
 }
