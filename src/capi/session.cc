@@ -51,25 +51,33 @@ class TensorArray {
   size_t count_;
 };
 
-// Passes a client's inputs to `run(values, results)`, and its results back: all of them, or nulls. The
-// outputs are written last, since a client may pass one array as both.
-template <typename Run>
-void RunWithTensors(std::span<TF_Tensor* const> inputs, std::span<TF_Tensor*> outputs, const Run& run) {
-  TensorArray tensors(inputs.size() + outputs.size());
-  const std::span<Tensor> values = tensors.all().first(inputs.size());
-  const std::span<Tensor> results = tensors.all().last(outputs.size());
+using RunFunction = FunctionRef<void(std::span<const Tensor> values, std::span<Tensor> results)>;
+
+// Most models have one input and one output, and those need not be copied or moved.
+TF_Tensor* RunInPlace(const TF_Tensor& input, RunFunction run) {
+  std::unique_ptr<TF_Tensor> output(new TF_Tensor);
+  run({&input.tensor, 1}, {&output->tensor, 1});
+  return output.release();
+}
+
+// Passes a client's inputs to `run`, and its results back: all of them, or nulls. The outputs are written
+// last, since a client may pass one array as both.
+void RunWithTensors(std::span<TF_Tensor* const> inputs, std::span<TF_Tensor*> outputs, RunFunction run) {
+  size_t made = 0;
   try {
+    if (inputs.size() == 1 && outputs.size() == 1 && IsFitForCore(inputs[0])) {
+      outputs[0] = RunInPlace(*inputs[0], run);
+      return;
+    }
+    TensorArray tensors(inputs.size() + outputs.size());
+    const std::span<Tensor> values = tensors.all().first(inputs.size());
+    const std::span<Tensor> results = tensors.all().last(outputs.size());
     std::transform(inputs.begin(), inputs.end(), values.begin(), ShareTensor);
     run(values, results);
+    for (; made < outputs.size(); ++made) outputs[made] = new TF_Tensor{std::move(results[made])};
   } catch (...) {
+    std::for_each_n(outputs.begin(), made, TF_DeleteTensor);
     std::fill(outputs.begin(), outputs.end(), nullptr);
-    throw;
-  }
-  std::fill(outputs.begin(), outputs.end(), nullptr);
-  try {
-    for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = new TF_Tensor{std::move(results[i])};
-  } catch (const std::bad_alloc&) {
-    for (TF_Tensor*& output : outputs) delete std::exchange(output, nullptr);
     throw;
   }
 }

@@ -61,11 +61,13 @@ Tensor CopyTensor(const TF_Tensor* tensor) {
   return copy;
 }
 
-Tensor ShareTensor(const TF_Tensor* tensor) {
+bool IsFitForCore(const TF_Tensor* tensor) {
   const Tensor& value = Deref(tensor, "tensor").tensor;
-  const bool is_unfit =
-      value.dtype() == DType::kString || (value.dtype() == DType::kBool && HasStrayBools(value));
-  return is_unfit ? CopyTensor(tensor) : value;
+  return value.dtype() != DType::kString && (value.dtype() != DType::kBool || !HasStrayBools(value));
+}
+
+Tensor ShareTensor(const TF_Tensor* tensor) {
+  return IsFitForCore(tensor) ? tensor->tensor : CopyTensor(tensor);
 }
 
 TF_Tensor* NewTensor(Tensor tensor) {

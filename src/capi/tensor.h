@@ -4,8 +4,8 @@
 #include "capi/status.h"
 #include "tensorflow/c/tf_tensor.h"
 
-// A client may write anything into these elements, so they reach the core only through ShareTensor or
-// CopyTensor.
+// A client may write anything into these elements, so they reach the core only through the
+// functions below.
 struct TF_Tensor {
   millrace::Tensor tensor;
   // Whether the memory goes back through a client's deallocator.
@@ -19,7 +19,9 @@ inline TF_DataType ToDataType(DType dtype) { return static_cast<TF_DataType>(dty
 
 // A copy in which strings own their text and bools are 0 or 1.
 Tensor CopyTensor(const TF_Tensor* tensor);
-// Shares the elements where they are fit for the core as they stand. The last owner of a client's memory
+// Whether the core can take the elements as they stand.
+bool IsFitForCore(const TF_Tensor* tensor);
+// Shares the elements where they are fit, and otherwise copies them. The last owner of a client's memory
 // calls its deallocator, so that owner must be one of the client's threads.
 Tensor ShareTensor(const TF_Tensor* tensor);
 

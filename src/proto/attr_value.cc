@@ -31,7 +31,7 @@ bool DecodesAtOnce(std::string_view proto) {
 auto LowerBound(auto& entries, std::string_view name) {
   return std::lower_bound(
       entries.begin(), entries.end(), name,
-      [](const AttrMap::Entry& entry, std::string_view key) { return entry.first < key; });
+      [](const AttrMap::Entry& entry, std::string_view key) { return key.compare(entry.first) > 0; });
 }
 
 uint64_t HashDims(uint64_t hash, const Dims& dims) {
