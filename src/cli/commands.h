@@ -42,4 +42,7 @@ struct BenchArguments {
 };
 void Bench(const BenchArguments& arguments);
 
+// Prints docs/ops.md.
+void Ops();
+
 }  // namespace millrace::cli

@@ -60,6 +60,8 @@ int Main(int argc, char** argv) {
   command->add_flag("--json", bench.json, "Print JSON");
   command->callback([&] { Bench(bench); });
 
+  app.add_subcommand("ops", "List the ops that Millrace runs")->callback(Ops);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -99,12 +99,14 @@ PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& op
   std::vector<Output> inputs;
   for (const Handle* input : operation.inputs()) inputs.push_back(AddInput(input->dtype()));
   node_ = AddOp(op.name, operation.AllAttrs(), std::move(inputs));
+  const ops::Kernel* kernel = ops::FindKernel(op.name, node_->attrs());
+  if (kernel == nullptr && !operation.is_function())
+    Fail(Code::kNotFound, "Millrace has no kernel for {}", op.name);
   std::vector<Output> outputs;
   for (int i = 0; i < node_->num_outputs(); ++i) outputs.push_back(node_->output(i));
   Prepare(outputs);
 
   makes_objects_ = HasObjects(node_->output_types());
-  const ops::Kernel* kernel = ops::FindKernel(op.name, node_->attrs());
   scales_with_inputs_ =
       program().steps.empty() || (kernel && kernel->has_lowering() && kernel->host_memory.empty());
   // Alone, an op on a variable or a list gains nothing from a plan, and would need one for each variable.

@@ -237,7 +237,13 @@ void RequireKernels(const FlatGraph& graph) {
   for (const auto& [op, node] : first_node_by_op) {
     list += (list.empty() ? "" : ", ") + op + (node.empty() ? "" : fmt::format(" (node '{}')", node));
   }
-  if (!list.empty()) Fail(Code::kNotFound, "the run needs ops that Millrace has no kernel for: {}", list);
+  if (first_node_by_op.contains("XlaCallModule")) {
+    Fail(Code::kUnimplemented,
+         "the run needs ops that Millrace has no kernel for: {}. XlaCallModule holds a StableHLO program; "
+         "export the model as TensorFlow ops (for jax2tf, with native_serialization=False)",
+         list);
+  }
+  Require(list.empty(), "the run needs ops that Millrace has no kernel for: {}", list);
 }
 
 }  // namespace

@@ -79,7 +79,7 @@ struct Program {
   std::shared_ptr<const FlatGraph::Owned> owned;
 };
 
-// Throws NOT_FOUND, naming them all, if the graph needs ops that have no kernel.
+// Throws INVALID_ARGUMENT, naming them all, if the graph needs ops that have no kernel.
 std::unique_ptr<Program> BuildProgram(FlatGraph graph, Engine& engine);
 
 // The functions that an If, Case or While node runs, in the order of its callees.

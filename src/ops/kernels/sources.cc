@@ -26,17 +26,9 @@ void Placeholder(HostContext& op) {
        op.node_name(), op.output_dtype(), op.attr("shape").Shape());
 }
 
-void RefuseStableHlo(HostContext& /*op*/) {
-  Fail(Code::kUnimplemented,
-       "XlaCallModule holds a StableHLO program, which Millrace cannot run; export the model as TensorFlow "
-       "ops "
-       "(for jax2tf, with native_serialization=False)");
-}
-
 const Registration kOps([](Registry& r) {
   r.Host({"Const", "HostConst"}, Const).Fixed().Shape(ConstShape);
   r.Host({"Placeholder", "PlaceholderV2"}, Placeholder).Shape(ShapeFromAttr);
-  r.Host("XlaCallModule", RefuseStableHlo);
 });
 
 }  // namespace
