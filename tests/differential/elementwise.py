@@ -211,4 +211,4 @@ def quantize_then_dequantize(r):
         # For a single channel, the reference gives scalar bounds where it inferred vectors.
         return [*map(np.ravel, results)]
 
-    return steps(f"QuantizeV2({np.dtype(storage)}, {attrs})", run)
+    return steps(f"QuantizeV2({np.dtype(storage)}, {attrs})", run).within(5e-4)

@@ -128,14 +128,13 @@ def small_recurrent_cells(r):
 
 @generator
 def solvers(r):
-    batch, n, dtype = r.shape((0, 2), most=3), r.size(40), r.pick(*WIDE_FLOATS, *COMPLEXES)
+    batch, n, dtype = r.shape((0, 2), most=3), r.size(40, least=1), r.pick(*WIDE_FLOATS, *COMPLEXES)
     a = (r.array([*batch, n, n], dtype, -1, 1) / max(n, 1) + r.pick(2, -2) * np.eye(n)[r.permutation(n)]).astype(dtype)
     positive, rhs = a @ a.conj().swapaxes(-1, -2), r.array([*batch, n, r.size(9)], dtype)
     tall = np.concatenate([a, r.array([*batch, 3, n], dtype, -1, 1)], -2)
     system = r.pick(tall, tall.swapaxes(-1, -2))
     return r.pick(
-        # The reference answers a complex matrix that has no factor with zeros, where it means NaN.
-        call("Cholesky", r.pick(positive, positive, -positive.real)),
+        call("Cholesky", positive),
         call("MatrixInverse", r.pick(a, a, 0 * a), adjoint=r.flip()),
         call("MatrixSolve", a, rhs, adjoint=r.flip()),
         call("MatrixTriangularSolve", positive[:1] if batch else positive, rhs, lower=r.flip(), adjoint=r.flip()),

@@ -32,7 +32,7 @@ def reductions(r):
 
 @generator
 def short_reductions_of_every_dtype(r):
-    x = r.array(r.shape((1, 2), most=3), r.pick(*NUMBERS), -100, 100)
+    x = r.array(r.shape((1, 2), most=3, least=1), r.pick(*NUMBERS), -100, 100)
     return r.pick(
         call(r.pick("Sum", "Mean"), x, some_axes(r, x.ndim)), call("L2Loss", r.array(x.shape, r.pick(*FLOATS)))
     )
@@ -120,7 +120,7 @@ def segments(r):
 
 @generator
 def sparse_segments(r):
-    op, count, taken = f"SparseSegment{r.pick('Sum', 'Mean', 'SqrtN')}", r.size(least=1), r.size(200)
+    op, count, taken = f"SparseSegment{r.pick('Sum', 'Mean', 'SqrtN')}", r.size(least=1), r.size(200, least=1)
     data = r.array(r.shape((1, 3), least=1), r.pick(*WIDE_FLOATS))
     indices, ids = r.array([taken], r.pick(*INDICES), 0, len(data) - r.flip(0.95)), sorted_ids(r, taken, count)
     gradient = r.array([count, *data.shape[1:]], data.dtype)

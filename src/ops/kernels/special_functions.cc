@@ -119,7 +119,7 @@ double IncompleteGamma(double a, double x, bool lower) {
   const double part = x == 0 || std::isinf(x) || std::isinf(a) ? 0 : GammaFactor(a, x) * GammaSum(a, x);
   return IsBelowPeak(a, x) == lower ? part : 1 - part;
 }
-double Igamma(double a, double x) { return x == 0 && a <= 0 ? 0 : IncompleteGamma(a, x, true); }
+double Igamma(double a, double x) { return x == 0 ? 0 : IncompleteGamma(a, x, true); }
 double Igammac(double a, double x) { return IncompleteGamma(a, x, false); }
 
 // d Igamma / da without the GammaFactor. A tiny imaginary step in a gives the sum's derivative exactly.

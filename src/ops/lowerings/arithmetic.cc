@@ -152,7 +152,8 @@ void CastOp(OpContext& op) {
     Fail(Code::kUnimplemented, "Cast {} to {} is not supported", from, to);
   }
   Value x = AsStorage(op.Input("x"));
-  if (op.attr("Truncate").Bool() && kInexact.Has(to)) x = TruncateMantissa(x, RealPartType(to));
+  const bool can_truncate = IsComplex(from) ? IsComplex(to) : kInexact.Has(to);
+  if (op.attr("Truncate").Bool() && can_truncate) x = TruncateMantissa(x, RealPartType(to));
   op.SetOutput(0, Bitcast(Cast(x, StorageType(to)), to));
 }
 
