@@ -35,16 +35,20 @@ double Digamma(double x) {
     sum = -pi / std::tan(pi * (x - std::round(x)));
     x = 1 - x;
   }
-  // From 10 on, the asymptotic series is good to the last digit.
-  for (; x < 10; ++x) sum -= 1 / x;
-  double power = 1;
-  int order = 0;
-  for (const double bernoulli : kBernoulli) {
-    power /= x * x;
-    order += 2;
-    sum -= bernoulli * power / order;
+  // From 10 on, the asymptotic series is good to the last digit. The reciprocals on the way there are added
+  // as one fraction, to spare divisions.
+  double numerator = 0;
+  double denominator = 1;
+  for (; x < 10; ++x) {
+    numerator = numerator * x + denominator;
+    denominator *= x;
   }
-  return sum + std::log(x) - 0.5 / x;
+  const double inverse = 1 / x;
+  double series = 0;
+#pragma GCC unroll 8
+  for (int k = std::ssize(kBernoulli); k > 0; --k)
+    series = (series + kBernoulli[k - 1] / (2 * k)) * (inverse * inverse);
+  return sum - numerator / denominator + std::log(x) - 0.5 * inverse - series;
 }
 
 // Hurwitz's zeta: the first terms as they are, and the rest by the Euler-Maclaurin formula.
@@ -152,24 +156,6 @@ double Betainc(double a, double b, double x) {
   return is_mirrored ? 1 - part : part;
 }
 
-template <int kOrder>
-double ScaledBesselI(double x) {
-  // From here on, the asymptotic series reaches terms of e^-40 before it diverges.
-  constexpr double kAsymptotic = 20;
-  const double size = std::abs(x);
-  const bool is_large = size > kAsymptotic;
-  double term = 1;
-  double sum = 1;
-  for (double k = 1; std::abs(term) > kEpsilon * sum; ++k) {
-    term *=
-        is_large ? ((2 * k - 1) * (2 * k - 1) - 4 * kOrder) / (8 * k * size) : x * x / (4 * k * (k + kOrder));
-    sum += term;
-  }
-  const double value =
-      is_large ? sum / std::sqrt(2 * pi * size) : sum * std::exp(-size) * (kOrder == 1 ? size / 2 : 1);
-  return kOrder == 1 ? std::copysign(value, x) : value;
-}
-
 // The integral of exp(-x (cosh t - 1)) cosh(order t) over t > 0, where the trapezoid rule converges
 // exponentially.
 template <int kOrder>
@@ -187,10 +173,6 @@ double ScaledBesselK(double x) {
   return sum * step;
 }
 
-template <int kOrder>
-double BesselI(double x) {
-  return ScaledBesselI<kOrder>(x) * std::exp(std::abs(x));
-}
 template <int kOrder>
 double BesselK(double x) {
   return ScaledBesselK<kOrder>(x) * std::exp(-x);
@@ -256,10 +238,6 @@ const Registration kOps([](Registry& r) {
   add("IgammaGradA", OfTwo<IgammaGradA>);
   add("RandomGammaGrad", OfTwo<RandomGammaGrad>);
   add("Betainc", BetaincOp);
-  add("BesselI0", OfOne<BesselI<0>>);
-  add("BesselI1", OfOne<BesselI<1>>);
-  add("BesselI0e", OfOne<ScaledBesselI<0>>);
-  add("BesselI1e", OfOne<ScaledBesselI<1>>);
   add("BesselK0", OfOne<BesselK<0>>);
   add("BesselK1", OfOne<BesselK<1>>);
   add("BesselK0e", OfOne<ScaledBesselK<0>>);
