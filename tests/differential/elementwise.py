@@ -2,7 +2,7 @@
 
 import numpy as np
 from cases import COMPLEXES, FLOATS, INTEGERS, NUMBERS, REALS, WIDE_FLOATS, call, convert, generator, steps
-from millrace_testing import Session
+from millrace_testing import Session, bfloat16
 
 OF_COMPLEX = "Neg Sign Square Reciprocal Inv Sqrt Rsqrt Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh Sigmoid"
 OF_FLOATS = f"""{OF_COMPLEX} Abs Floor Ceil Round Rint Asin Acos Atan Asinh Acosh Atanh Erf Erfc Lgamma IsFinite IsInf
@@ -109,7 +109,8 @@ def gradients(r):
 def casts(r):
     source, target = r.pick(*NUMBERS, bool), r.pick(*NUMBERS, bool)
     x = r.array(r.shape(), source, 0 if np.dtype(target).kind == "u" else -100, 100)
-    truncate = r.flip()
+    # The reference ignores Truncate for this one pair, and rounds.
+    truncate = r.flip() and not (source is np.float64 and target is bfloat16)
 
     def run(g):
         result = Session(g).run(g.op("Cast", x, DstT=target, Truncate=truncate))
