@@ -11,6 +11,11 @@ using ir::Opcode;
 // Each member makes at most four steps, and Program::kMostSteps bounds those.
 constexpr size_t kMostMembers = 96;
 
+int64_t OutputCount(const Group& group) {
+  return std::count_if(group.members.begin(), group.members.end(),
+                       [](const Group::Member& x) { return x.is_output; });
+}
+
 class Fuser {
  public:
   Fuser(const ir::Computation& computation, const Accesses& accesses)
@@ -25,6 +30,7 @@ class Fuser {
     for (size_t id = computation_.size(); id-- > 0;) Place(computation_[id]);
     std::reverse(groups_.begin(), groups_.end());
     for (Group& group : groups_) std::reverse(group.members.begin(), group.members.end());
+    for (size_t i = 1; i < groups_.size(); ++i) groups_[i - 1].feeds_next = Feeds(groups_[i - 1], groups_[i]);
     return std::move(groups_);
   }
 
@@ -36,6 +42,7 @@ class Fuser {
   struct Notes {
     // If it has an element for each row of some row reduction that it depends on, the length of those rows.
     int64_t row_length = 0;
+    int uses = 0;
     // The earliest group that uses it, and how.
     int group = kUnused;
     bool needs_memory = false;
@@ -72,9 +79,11 @@ class Fuser {
   void NoteUse(const Instruction* operand, int group, bool by_member) {
     if (operand == nullptr || accesses_[operand].size == 0) return;
     Notes& notes = notes_[accesses_[operand].source->id];
+    ++notes.uses;
     if (group != notes.group && notes.group != kUnused) notes.has_later_users = true;
     if (group < notes.group) return;
-    if (group > notes.group) notes = {notes.row_length, group, false, false, notes.has_later_users};
+    if (group > notes.group)
+      notes = {notes.row_length, notes.uses, group, false, false, notes.has_later_users};
     if (by_member && accesses_.IsWhole(operand)) return;
     const bool repeats =
         by_member && notes.row_length > 0 && accesses_.RepeatCount(operand) == notes.row_length;
@@ -97,7 +106,9 @@ class Fuser {
     if (notes.group < 0 || notes.needs_memory) return false;
     Group& group = groups_[notes.group];
     if (products_[x.id]) {
-      return !notes.has_later_users && !group.product && !group.ends_in_reduction && group.columns == 1;
+      // A program with several outputs is bound by its own traffic, and does better in one sweep, in place.
+      return !notes.has_later_users && !group.product && !group.ends_in_reduction && group.columns == 1 &&
+             OutputCount(group) == 1;
     }
     if (group.members.size() >= kMostMembers) return false;
     if (IsMap(x) && !notes.is_repeated) return true;
@@ -117,8 +128,14 @@ class Fuser {
     }
   }
 
+  bool Feeds(const Group& first, const Group& second) const {
+    return first.product && second.product && OutputCount(first) <= 1 && notes_[first.root->id].uses == 1 &&
+           accesses_[second.product->left].source == first.root && accesses_.IsWhole(second.product->left);
+  }
+
   void Place(const Instruction& x) {
     const Notes& notes = notes_[x.id];
+    if (x.opcode == Opcode::kParameter || x.opcode == Opcode::kConstant) return;
     const bool may_have_effects = x.type.dtype == DType::kInvalid;
     if (notes.group == kUnused && !may_have_effects) return;
     const bool joins = TryJoin(x);
@@ -128,11 +145,9 @@ class Fuser {
     if (products_[x.id]) {
       group.product = std::move(products_[x.id]);
       const Product& p = *group.product;
-      for (const Instruction* operand : {p.left.input, p.right(), p.left_scale, p.bias, p.residual}) {
+      for (const Instruction* operand : {p.left, p.right(), p.left_scale, p.bias, p.residual}) {
         NoteUse(operand, index, false);
       }
-    } else if (x.opcode == Opcode::kReduceWindow) {
-      NoteUse(FoldPadding(x, accesses_).input, index, false);
     } else {
       const bool is_member = IsMap(x) || notes.row_length > 0;
       if (is_member) group.members.push_back({&x, !joins || notes.has_later_users});
@@ -177,10 +192,7 @@ std::vector<Group> FormGroups(const ir::Computation& computation, const Accesses
 std::string ToString(const std::vector<Group>& groups) {
   std::string text;
   for (const Group& group : groups) {
-    const Opcode opcode = group.root->opcode;
-    if (opcode == Opcode::kParameter || opcode == Opcode::kConstant || opcode == Opcode::kGetTupleElement)
-      continue;
-    text += ToString(group) + "\n";
+    if (group.root->opcode != Opcode::kGetTupleElement) text += ToString(group) + "\n";
   }
   return text;
 }

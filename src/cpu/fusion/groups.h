@@ -28,12 +28,14 @@ struct Group {
   SmallVector<Member, 4> members;
   // Whether the root is a reduction over other axes than short rows, of which no member can be a user.
   bool ends_in_reduction = false;
+  // Whether it is a product whose only output is read once, as all of the next group's left operand.
+  bool feeds_next = false;
   // The members' domain; see Program.
   int64_t rows = 0;
   int64_t columns = 1;
 };
 
-// In the order in which they run. Views and whatever is dead or empty are in no group.
+// In the order in which they run. Parameters, constants, views and whatever is dead or empty are in no group.
 //
 // An instruction can only join the earliest group that uses it. So every other user comes later, no cycle can
 // form, and one pass from the results backwards decides everything.

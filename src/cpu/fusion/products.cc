@@ -43,8 +43,7 @@ class Matcher {
       : accesses_(accesses), dtype_(anchor.type.dtype), columns_(anchor.type.dims.back()) {
     product_.anchor = &anchor;
     product_.chain = {&anchor};
-    product_.left =
-        anchor.opcode == Opcode::kDot ? WindowedInput{anchor.operands[0]} : FoldPadding(anchor, accesses);
+    product_.left = anchor.operands[0];
   }
 
   const Instruction* last() const { return product_.chain.back(); }
@@ -52,10 +51,10 @@ class Matcher {
   // As in squeeze-and-excite: a factor for each image and channel, before a 1x1 convolution.
   void AbsorbLeftScale(const Users& users) {
     const Instruction& anchor = *product_.anchor;
-    const Instruction& scaled = *product_.left.input;
+    const Instruction& scaled = *product_.left;
     const auto is_point = [](const ir::WindowDim& w) { return w == ir::WindowDim(); };
     if (anchor.opcode != Opcode::kConvolution || anchor.attributes.number != 1 || !IsFloat(dtype_) ||
-        !std::all_of(product_.left.window.begin(), product_.left.window.end(), is_point) ||
+        !std::all_of(anchor.attributes.window.begin(), anchor.attributes.window.end(), is_point) ||
         scaled.opcode != Opcode::kMultiply || users.Sole(&scaled) != &anchor) {
       return;
     }
@@ -65,7 +64,7 @@ class Matcher {
       if (factors.is_dense() || accesses_[scaled.operands[side]].layout.Merged() != factors.Merged())
         continue;
       product_.left_scale = scaled.operands[side];
-      product_.left.input = scaled.operands[1 - side];
+      product_.left = scaled.operands[1 - side];
       product_.chain.insert(product_.chain.begin(), &scaled);
       return;
     }
@@ -100,9 +99,12 @@ class Matcher {
   }
 
   bool Clamp(Opcode opcode, const Instruction* other) {
-    const std::optional<double> bound = SplatNumber(other, accesses_);
-    if (!IsFloat(dtype_) || !bound || !(*bound >= product_.min && *bound <= product_.max)) return false;
-    (opcode == Opcode::kMaximum ? product_.min : product_.max) = *bound;
+    const Access& access = accesses_[other];
+    if (!IsFloat(dtype_) || access.source->literal.dtype() != dtype_ || !access.layout.is_splat())
+      return false;
+    const double bound = access.source->literal.DoubleAt(access.layout.offset);
+    if (!(bound >= product_.min && bound <= product_.max)) return false;
+    (opcode == Opcode::kMaximum ? product_.min : product_.max) = bound;
     is_clamped_ = true;
     return true;
   }

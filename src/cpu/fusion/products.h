@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "cpu/fusion/accesses.h"
-#include "cpu/fusion/windows.h"
 
 namespace millrace::cpu {
 
@@ -15,7 +14,7 @@ struct Product {
   const ir::Instruction* anchor = nullptr;
   // The instructions that this stands for, in order. The value is that of the last.
   SmallVector<const ir::Instruction*, 6> chain;
-  WindowedInput left;
+  const ir::Instruction* left = nullptr;
   // Optional operands: a factor for each batch and channel, a term for each column, and a whole array.
   const ir::Instruction* left_scale = nullptr;
   const ir::Instruction* bias = nullptr;

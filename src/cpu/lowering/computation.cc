@@ -65,13 +65,11 @@ Tensor ValueOfNothing(const Instruction& x) {
   }
 }
 
-void LowerAlone(Scope& scope, const Instruction& x, std::span<const View> arguments) {
+void LowerAlone(Scope& scope, const Instruction& x) {
   if (scope.accesses.HasEmptyOperand(x)) {
     if (Tensor value = ValueOfNothing(x)) return scope.plan.Fill(scope.Output(x), std::move(value));
   }
   switch (x.opcode) {
-    case Opcode::kParameter: return scope.Bind(x, arguments[x.attributes.number]);
-    case Opcode::kConstant: return scope.Bind(x, scope.plan.Constant(x.literal));
     case Opcode::kGetTupleElement: return scope.Bind(x, scope.tuples.at(x.operands[0])[x.attributes.number]);
     case Opcode::kIota: return LowerIota(scope, x);
     case Opcode::kPad: return LowerPad(scope, x);
@@ -99,22 +97,35 @@ void LowerProgram(Scope& scope, const Group& group) {
   if (group.members.size() == 1 && root.opcode == Opcode::kReshape) {
     return scope.Bind(root, scope.plan.Clone(scope.Operand(root, 0)));
   }
-  FusedProgram fused(scope, group.members, group.rows, group.columns);
-  Program program = fused.Finish();
-  fused.AllowOverwrites();
-  scope.plan.Emit([program = std::move(program)](Frame& frame) { program.Run(frame); }, {}, fused.flops());
+  FusedProgram(scope, group.members, group.rows, group.columns).Emit();
 }
 
-void NameGroup(PlanBuilder& plan, const Group& group) {
-  plan.BeginGroup((group.product ? group.product->anchor : group.root)->opcode);
-  if (group.product) {
-    for (const Instruction* x : group.product->chain) plan.AddOrigin(x->origin);
+size_t LowerNext(Scope& scope, std::span<const Group> groups) {
+  const Group& group = groups[0];
+  if (group.product) return LowerProducts(scope, groups);
+  NameGroups(scope.plan, groups.first(1));
+  if (group.ends_in_reduction) {
+    LowerReduction(scope, group);
+  } else if (!group.members.empty()) {
+    LowerProgram(scope, group);
+  } else {
+    LowerAlone(scope, *group.root);
   }
-  for (const Group::Member& member : group.members) plan.AddOrigin(member.instruction->origin);
-  plan.AddOrigin(group.root->origin);
+  return 1;
 }
 
 }  // namespace
+
+void NameGroups(PlanBuilder& plan, std::span<const Group> groups) {
+  plan.BeginGroup((groups[0].product ? groups[0].product->anchor : groups[0].root)->opcode);
+  for (const Group& group : groups) {
+    if (group.product) {
+      for (const Instruction* x : group.product->chain) plan.AddOrigin(x->origin);
+    }
+    for (const Group::Member& member : group.members) plan.AddOrigin(member.instruction->origin);
+    plan.AddOrigin(group.root->origin);
+  }
+}
 
 std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& computation,
                                    std::span<const View> arguments) {
@@ -123,18 +134,12 @@ std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& com
   for (const View& argument : arguments) layouts.push_back(argument.layout);
   const Accesses accesses(computation, layouts);
   Scope scope(plan, accesses, computation.size());
-  for (const Group& group : FormGroups(computation, accesses)) {
-    if (!group.root->operands.empty() || group.root->opcode == Opcode::kIota) NameGroup(plan, group);
-    if (group.product) {
-      LowerProduct(scope, group);
-    } else if (group.ends_in_reduction) {
-      LowerReduction(scope, group);
-    } else if (!group.members.empty()) {
-      LowerProgram(scope, group);
-    } else {
-      LowerAlone(scope, *group.root, arguments);
-    }
+  for (const auto& x : computation.instructions()) {
+    if (x->opcode == Opcode::kParameter) scope.Bind(*x, arguments[x->attributes.number]);
+    if (x->opcode == Opcode::kConstant) scope.Bind(*x, plan.Constant(x->literal));
   }
+  const std::vector<Group> groups = FormGroups(computation, accesses);
+  for (size_t i = 0; i < groups.size();) i += LowerNext(scope, std::span(groups).subspan(i));
   std::vector<View> results;
   results.reserve(computation.results().size());
   for (const Instruction* result : computation.results()) results.push_back(scope[result]);

@@ -31,13 +31,18 @@ const auto* Find(const Table& table, const Instruction* x) {
 }  // namespace
 
 FusedProgram::FusedProgram(Scope& scope, std::span<const Group::Member> members, int64_t rows,
-                           int64_t columns)
+                           int64_t columns, const View* home)
     : scope_(scope), builder_(rows, columns) {
   loads_.reserve(members.size() + 1);
   for (const auto& [x, is_output] : members) {
     const Value value = Compute(*x);
     members_.push_back({x, value});
-    if (is_output) Store(value, scope.Output(*x));
+    if (home != nullptr && x == members.back().instruction) {
+      scope.Bind(*x, *home);
+      Store(value, scope[x]);
+    } else if (is_output) {
+      Store(value, scope.Output(*x));
+    }
   }
 }
 
@@ -78,9 +83,20 @@ void FusedProgram::Store(Value value, View view) {
 Program FusedProgram::Finish() {
   Program program = builder_.Finish();
   scope_.plan.NeedsTiles(program.tile_bytes());
-  for (const Array& load : loads_) scope_.plan.Uses(load.view);
-  for (const Array& store : stores_) scope_.plan.Uses(store.view);
   return program;
+}
+
+std::vector<View> FusedProgram::Arrays() const {
+  std::vector<View> views;
+  for (const Array& load : loads_) views.push_back(load.view);
+  for (const Array& store : stores_) views.push_back(store.view);
+  return views;
+}
+
+void FusedProgram::Emit() {
+  Program program = Finish();
+  UseArrays();
+  scope_.plan.Emit([program = std::move(program)](Frame& frame) { program.Run(frame); }, {}, flops_);
 }
 
 bool FusedProgram::MayOverwrite(const Array& store, BufferId buffer) {
@@ -91,8 +107,10 @@ bool FusedProgram::MayOverwrite(const Array& store, BufferId buffer) {
   });
 }
 
-void FusedProgram::AllowOverwrites() {
+void FusedProgram::UseArrays() {
+  for (const Array& load : loads_) scope_.plan.Uses(load.view);
   for (const Array& store : stores_) {
+    scope_.plan.Uses(store.view);
     for (const Array& load : loads_) {
       const BufferId buffer = load.view.base.buffer;
       if (builder_.MayOverwrite(store.value, load.value) && MayOverwrite(store, buffer)) {
@@ -100,12 +118,6 @@ void FusedProgram::AllowOverwrites() {
       }
     }
   }
-}
-
-BufferId FusedProgram::OutputOver(BufferId buffer) {
-  const auto store =
-      std::find_if(stores_.begin(), stores_.end(), [&](const Array& x) { return MayOverwrite(x, buffer); });
-  return store != stores_.end() ? store->view.base.buffer : kAbsolute;
 }
 
 }  // namespace millrace::cpu

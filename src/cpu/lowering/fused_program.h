@@ -12,7 +12,9 @@ class FusedProgram {
  public:
   using Value = ProgramBuilder::Value;
 
-  FusedProgram(Scope& scope, std::span<const Group::Member> members, int64_t rows, int64_t columns);
+  // The last member is stored in `home` if that is given.
+  FusedProgram(Scope& scope, std::span<const Group::Member> members, int64_t rows, int64_t columns,
+               const View* home = nullptr);
 
   // For adding steps after the members'.
   ProgramBuilder& builder() { return builder_; }
@@ -20,12 +22,14 @@ class FusedProgram {
   Value Load(View view, bool may_splat);
   void Store(Value value, View view);
 
-  // The plan's next call must be the one that runs the program.
   Program Finish();
-  // Lets outputs lie on the inputs that are dead by the time they are written.
-  void AllowOverwrites();
-  // An output that may lie on `buffer`, or kAbsolute.
-  BufferId OutputOver(BufferId buffer);
+  // What it reads and writes.
+  std::vector<View> Arrays() const;
+  // For a program that is a call by itself.
+  void Emit();
+  // Tells the plan of the arrays of its next call, and lets outputs lie on the inputs that are dead by the
+  // time they are written.
+  void UseArrays();
   int64_t flops() const { return flops_; }
 
  private:

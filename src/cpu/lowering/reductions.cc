@@ -51,15 +51,14 @@ View LowerStage(Scope& scope, const Group& group, const View* partials, AxisSpli
   if (by_rows) {
     View out = scope.plan.Allocate(dtype, {split.outer, 1, 1});
     fused.Store(fused.builder().ReduceRows(combiner, dtype, value), out);
-    scope.plan.Emit([program = fused.Finish()](Frame& frame) { program.Run(frame); }, {},
-                    fused.flops() + size);
+    fused.Emit();
     return out;
   }
   const PartialReduction reduction(combiner, dtype, split);
   View out = scope.plan.Allocate(dtype, {split.outer, reduction.parts(), split.inner});
   fused.builder().Keep(value, PartialReduction::kTile);
   Program program = fused.Finish();
-  fused.AllowOverwrites();
+  fused.UseArrays();
   scope.plan.NeedsTiles(program.tile_bytes() + reduction.tile_bytes());
   scope.plan.Emit([reduction, program = std::move(program),
                    to = out.address()](Frame& frame) { reduction.Run(frame, program, frame[to]); },

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cpu/fusion/groups.h"
+#include "cpu/linear/window.h"
 #include "cpu/plan/plan_builder.h"
 
 namespace millrace::cpu {
@@ -49,6 +50,9 @@ class Scope {
 std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& computation,
                                    std::span<const View> arguments);
 
+// Tells the plan where the calls from now on came from.
+void NameGroups(PlanBuilder& plan, std::span<const Group> groups);
+
 // control_flow.cc
 void LowerWhile(Scope& scope, const ir::Instruction& x);
 void LowerConditional(Scope& scope, const ir::Instruction& x);
@@ -70,9 +74,13 @@ void LowerReduction(Scope& scope, const Group& group);
 void LowerScan(Scope& scope, const ir::Instruction& x);
 Tensor IdentityOf(ir::Combiner combiner, DType dtype);
 
-// linear.cc
-void LowerProduct(Scope& scope, const Group& group);
+// products.cc
+// Lowers the first group, and with it those after it that run as one chain. Returns how many that makes.
+size_t LowerProducts(Scope& scope, std::span<const Group> groups);
 void LowerFilterGradient(Scope& scope, const ir::Instruction& x);
+
+// windows.cc
+WindowAxes AxesOf(const ir::Window& window, const Dims& extents);
 void LowerReduceWindow(Scope& scope, const ir::Instruction& x);
 void LowerSelectAndScatter(Scope& scope, const ir::Instruction& x);
 

@@ -16,6 +16,8 @@ using BufferId = int32_t;
 // Its base is 0, so that an offset in it is an absolute address. Constants live there.
 inline constexpr BufferId kAbsolute = 0;
 inline constexpr BufferId kArena = 1;
+// Stands for a product's output that is never whole: a program is given each block where it happens to lie.
+inline constexpr BufferId kCurrentBlock = 2;
 
 struct Address {
   BufferId buffer = kAbsolute;

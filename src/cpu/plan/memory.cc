@@ -8,7 +8,8 @@ namespace millrace::cpu {
 
 Memory::Memory() {
   records_.reserve(8);
-  for (const BufferId fixed : {kAbsolute, kArena}) records_.push_back({.is_external = true, .root = fixed});
+  for (const BufferId fixed : {kAbsolute, kArena, kCurrentBlock})
+    records_.push_back({.is_external = true, .root = fixed});
 }
 
 BufferId Memory::Allocate(int64_t bytes) {

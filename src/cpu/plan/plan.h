@@ -49,7 +49,7 @@ class Plan final : public ir::Executable {
   friend class PlanBuilder;
 
   // Argument i is this buffer plus i.
-  static constexpr BufferId kFirstArgument = kArena + 1;
+  static constexpr BufferId kFirstArgument = kCurrentBlock + 1;
   // A run that needs no more than this works on the stack.
   static constexpr int64_t kStackBytes = 16 << 10;
 

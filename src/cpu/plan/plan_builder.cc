@@ -6,6 +6,13 @@
 
 namespace millrace::cpu {
 
+namespace {
+
+// A program may read whole blocks from the last row of a product in scratch memory.
+constexpr int64_t kScratchSlack = 128;
+
+}  // namespace
+
 View PlanBuilder::Argument(const ir::Type& type) {
   ++argument_count_;
   return {type.dtype, {memory_.External(type.size() * ElementSize(type.dtype))}, Layout::Dense(type.dims)};
@@ -132,6 +139,7 @@ std::unique_ptr<Plan> PlanBuilder::Finish(std::span<const View> results,
   plan.tiles_offset_ = RoundUp(plan.memory_.buffer_count * sizeof(intptr_t), kBufferAlignment);
   plan.scratch_offset_ = plan.tiles_offset_ + plan.tile_bytes_ * workers().count();
   plan.arena_offset_ = plan.scratch_offset_ + RoundUp(scratch_bytes_, kBufferAlignment);
+  if (scratch_bytes_ > 0) plan.arena_offset_ += kScratchSlack;
   const int64_t total = plan.arena_offset_ + plan.memory_.arena_bytes;
   if (total > Plan::kStackBytes) plan.pool_ = ArenaPool::For(total);
   return std::move(plan_);

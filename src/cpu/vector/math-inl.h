@@ -139,19 +139,24 @@ HWY_INLINE V Tanh(V x) {
   return hn::CopySignToAbs(grown / (grown + Splat<V>(2)), x);
 }
 
-// For a positive, finite x.
+// Returns the f and sets the n of x = 2^n (1 + f), with 1 + f between the roots of a half and of two.
 template <class V>
-HWY_INLINE V LogOfPositive(V x) {
-  // x = 2^n (1 + f), with 1 + f between the roots of a half and of two.
+HWY_INLINE V SplitExponent(V x, V& n) {
   const hn::DFromV<V> d;
   const Bits<V> du;
   const auto root = hn::BitCast(du, Splat<V>(std::numbers::sqrt2 / 2));
   const auto one = hn::BitCast(du, Splat<V>(1));
   const auto biased = hn::ShiftRight<kFractionBits<V>>(hn::BitCast(du, x) + (one - root));
-  const V f =
-      hn::BitCast(d, hn::BitCast(du, x) + one - hn::ShiftLeft<kFractionBits<V>>(biased)) - Splat<V>(1);
-  const V n = hn::Or(hn::BitCast(d, biased), Splat<V>(kIsSingle<V> ? 0x1p23 : 0x1p52)) -
-              Splat<V>(kIsSingle<V> ? 0x1p23 + 127 : 0x1p52 + 1023);
+  n = hn::Or(hn::BitCast(d, biased), Splat<V>(kIsSingle<V> ? 0x1p23 : 0x1p52)) -
+      Splat<V>(kIsSingle<V> ? 0x1p23 + 127 : 0x1p52 + 1023);
+  return hn::BitCast(d, hn::BitCast(du, x) + one - hn::ShiftLeft<kFractionBits<V>>(biased)) - Splat<V>(1);
+}
+
+// For a positive, finite x.
+template <class V>
+HWY_INLINE V LogOfPositive(V x) {
+  V n;
+  const V f = SplitExponent(x, n);
   V small = n * Splat<V>(kLn2Low<V>);
   if constexpr (kIsSingle<V>) {  // 4e-9
     small = hn::MulAdd(f * f,
@@ -254,14 +259,32 @@ HWY_INLINE V SinOrCos(V x) {
   return WithRareLanes(ordinary, result, x, x, kCosine ? LibraryCos : LibrarySin);
 }
 
-// In float64, where the error of the logarithm times the exponent is still negligible.
+// 2^(y log2 x) for a finite x that is not negative, in float64 but only to the digits that float32 needs:
+// the logarithm is good to 1e-10, since y magnifies its error up to a hundredfold.
+template <class W>
+HWY_INLINE W PowOfSize(W x, W y) {
+  W n;
+  const W f = SplitExponent(x, n);
+  const W s = f / (f + Splat<W>(2));
+  const W t = s * s;
+  const W series =
+      hn::MulAdd(t * t * t, Polynomial(t, 1 / 7., 1 / 9., 1 / 11.), Polynomial(t, 1, 1 / 3., 1 / 5.));
+  const W logarithm = hn::IfThenElse(hn::Eq(x, Splat<W>(0)), Splat<W>(-1e200),
+                                     hn::MulAdd(s * Splat<W>(2 * std::numbers::log2e), series, n));
+  const W exponent = Clamp(y * logarithm, -200, 200);
+  const W whole = hn::Round(exponent);
+  const W r = (exponent - whole) * Splat<W>(std::numbers::ln2);
+  const W square = r * r;
+  return PowerOfTwo(whole) * hn::MulAdd(square * square,
+                                        Polynomial(r, 1 / 24., 1 / 120., 1 / 720., 1 / 5040., 1 / 40320.),
+                                        Polynomial(r, 1, 1, 1 / 2., 1 / 6.));
+}
+
 template <class V>
 HWY_INLINE V Pow(V x, V y) {
   const hn::DFromV<V> d;
   const hn::Rebind<double, decltype(d)> wide;
-  const auto logarithm = hn::IfThenElse(hn::Eq(hn::PromoteTo(wide, x), hn::Zero(wide)), hn::Set(wide, -1e200),
-                                        LogOfPositive(hn::PromoteTo(wide, hn::Abs(x))));
-  const V size = hn::DemoteTo(d, Exp(logarithm * hn::PromoteTo(wide, y)));
+  const V size = hn::DemoteTo(d, PowOfSize(hn::PromoteTo(wide, hn::Abs(x)), hn::PromoteTo(wide, y)));
   const auto whole = hn::Eq(hn::Floor(y), y);
   const auto odd = hn::AndNot(hn::Eq(hn::Floor(y * Splat<V>(0.5)) * Splat<V>(2), y), whole);
   const V result = hn::IfThenElse(hn::AndNot(whole, hn::Lt(x, Splat<V>(0))), Splat<V>(NAN),

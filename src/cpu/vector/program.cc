@@ -11,6 +11,9 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
   const std::byte** value = values;
   values[0] = nullptr;
   const int64_t rows = kManyRuns ? tile.runs * tile.count : tile.count;
+  const auto locate = [&](Address address) {
+    return address.buffer == kCurrentBlock ? reinterpret_cast<std::byte*>(tile.block_base) : frame[address];
+  };
   for (const Step& step : steps_) {
     if (step.kind == Kind::kSplat) {
       *value++ = frame[step.input];
@@ -20,12 +23,12 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
     const int64_t first = tile.first * step.width;
     const int64_t count = rows * step.width;
     const int64_t touched = step.in_blocks ? (count + kBlock - 1) & -kBlock : count;
-    std::byte* const output = step.stored ? frame[step.output] + first * size : nullptr;
+    std::byte* const output = step.stored ? locate(step.output) + first * size : nullptr;
     std::byte* const home = !kManyRuns && step.stored && touched == count ? output : tiles + step.home;
     const std::byte* result = home;
     switch (step.kind) {
       case Kind::kDense: {
-        const std::byte* input = frame[step.input] + first * size;
+        const std::byte* input = locate(step.input) + first * size;
         if (kManyRuns) {
           step.copy(home, input, {tile.runs, tile.count, tile.stride, 1, tile.count});
         } else if (first + touched <= rows_ * step.width) {
@@ -53,6 +56,9 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
         step.copy(home, values[step.operands[0]], {rows, columns_, 1, 0, columns_});
         break;
       default:
+        for (int32_t i = 0; i < step.ahead_bytes; i += 64) {
+          __builtin_prefetch(frame[step.ahead + (tile.first * step.ahead_row_bytes + i)], 0, 2);
+        }
         step.function(home, values[step.operands[0]], values[step.operands[1]], values[step.operands[2]],
                       count, step.detail);
     }
@@ -67,11 +73,14 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
 }
 
 const std::byte* Program::RunTile(const Frame& frame, std::byte* tiles, int64_t first, int64_t count) const {
-  return RunSteps<false>(frame, tiles, {first, count, 1, 0});
+  return RunSteps<false>(frame, tiles, {first, count, 1, 0, 0});
 }
 
-void Program::RunRange(const Frame& frame, std::byte* tiles, int64_t first, int64_t last) const {
-  for (; first < last; first += tile_rows_) RunTile(frame, tiles, first, std::min(tile_rows_, last - first));
+void Program::RunRange(const Frame& frame, std::byte* tiles, int64_t first, int64_t last,
+                       intptr_t block_base) const {
+  for (; first < last; first += tile_rows_) {
+    RunSteps<false>(frame, tiles, {first, std::min(tile_rows_, last - first), 1, 0, block_base});
+  }
 }
 
 void Program::Run(const Frame& frame) const {
@@ -87,8 +96,9 @@ void Program::Run(const Frame& frame) const {
 
 void Program::RunBlock(const Frame& frame, const OutputBlock& block) const {
   std::byte* tiles = frame.TilesOf(block.worker);
+  const intptr_t base = reinterpret_cast<intptr_t>(block.data) - block.first * steps_.back().element_size;
   if (block.columns == block.row_stride) {
-    return RunRange(frame, tiles, block.first, block.first + block.rows * block.columns);
+    return RunRange(frame, tiles, block.first, block.first + block.rows * block.columns, base);
   }
   // Gathering short runs into one tile costs two copies, and saves starting every step on each run.
   constexpr int64_t kLongRun = 128;
@@ -96,10 +106,10 @@ void Program::RunBlock(const Frame& frame, const OutputBlock& block) const {
   for (int64_t row = 0; row < block.rows; row += together) {
     const int64_t first = block.first + row * block.row_stride;
     if (together == 1) {
-      RunRange(frame, tiles, first, first + block.columns);
+      RunRange(frame, tiles, first, first + block.columns, base);
     } else {
       RunSteps<true>(frame, tiles,
-                     {first, block.columns, std::min(together, block.rows - row), block.row_stride});
+                     {first, block.columns, std::min(together, block.rows - row), block.row_stride, base});
     }
   }
 }

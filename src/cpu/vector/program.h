@@ -57,6 +57,10 @@ class Program {
     BlockCopy copy = nullptr;
     Address input;
     Address output;
+    // A part of one array's next tile, to be fetched while this step computes.
+    Address ahead;
+    int32_t ahead_bytes = 0;
+    int32_t ahead_row_bytes = 0;
   };
 
   // `runs` ranges of `count` rows each, `stride` rows apart.
@@ -65,9 +69,12 @@ class Program {
     int64_t count;
     int64_t runs;
     int64_t stride;
+    // The base of kCurrentBlock.
+    intptr_t block_base;
   };
 
-  void RunRange(const Frame& frame, std::byte* tiles, int64_t first, int64_t last) const;
+  void RunRange(const Frame& frame, std::byte* tiles, int64_t first, int64_t last,
+                intptr_t block_base = 0) const;
   template <bool kManyRuns>
   const std::byte* RunSteps(const Frame& frame, std::byte* tiles, const Tile& tile) const;
 

@@ -186,6 +186,35 @@ int64_t ProgramBuilder::ChooseTileRows(int homes) const {
   return rows > kBlock ? rows / kBlock * kBlock : rows;
 }
 
+// Each array is touched in one burst a tile, and between the bursts the memory bus would idle. So where the
+// arrays are large, the steps share out the fetching of the next tile.
+void ProgramBuilder::SpreadPrefetches() {
+  struct Stream {
+    Address address;
+    int32_t row_bytes;
+  };
+  SmallVector<Stream, 8> streams;
+  SmallVector<Program::Step*, 32> computing;
+  int64_t row_bytes = 0;
+  for (Program::Step& step : program_.steps_) {
+    if (step.function != nullptr) computing.push_back(&step);
+    if (step.width < program_.columns_ || (step.kind != Kind::kDense && !step.stored)) continue;
+    streams.push_back({step.stored ? step.output : step.input, step.width * step.element_size});
+    row_bytes += streams.back().row_bytes;
+  }
+  const int64_t shares = streams.empty() ? 0 : std::ssize(computing) / std::ssize(streams);
+  if (shares < 2 || program_.rows_ < 4 * Caches().level2 / row_bytes) return;
+  for (int64_t i = 0; i < shares * std::ssize(streams); ++i) {
+    const Stream& stream = streams[i % streams.size()];
+    if (stream.address.buffer == kCurrentBlock) continue;
+    const int64_t tile_bytes = program_.tile_rows_ * stream.row_bytes;
+    const int64_t share = RoundUp(CeilDiv(tile_bytes, shares), 64);
+    computing[i]->ahead = stream.address + (tile_bytes + i / std::ssize(streams) * share);
+    computing[i]->ahead_bytes = static_cast<int32_t>(share);
+    computing[i]->ahead_row_bytes = stream.row_bytes;
+  }
+}
+
 Program ProgramBuilder::Finish() {
   for (Node& node : nodes_) JoinPair(node);
   FindLifetimes();
@@ -209,6 +238,7 @@ Program ProgramBuilder::Finish() {
     program_.block_cycles_ += node.block_cycles * step.width;
   }
   if (kept_ >= 0) program_.kept_ = positions[kept_];
+  if (program_.rows_ > program_.tile_rows_) SpreadPrefetches();
   return std::move(program_);
 }
 

@@ -55,6 +55,7 @@ class ProgramBuilder {
   void FindLifetimes();
   int AssignHomes();
   int64_t ChooseTileRows(int homes) const;
+  void SpreadPrefetches();
 
   Program program_;
   std::vector<Node> nodes_;

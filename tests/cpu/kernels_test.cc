@@ -1,0 +1,144 @@
+#include <gtest/gtest.h>
+
+#include "cpu/harness.h"
+#include "support/random.h"
+#include "support/tensors.h"
+
+// Sizes and shapes of IR that random computations seldom reach.
+
+namespace millrace::testing {
+namespace {
+
+using ir::Combiner;
+using ir::Value;
+using ir::Values;
+
+Tensor Floats(const Dims& dims, DType dtype = DType::kF32) {
+  return Random(ElementCount(dims)).Elements({dtype, dims});
+}
+
+TEST(Copy, TransposesAndReversesEveryElementSize) {
+  for (const DType dtype :
+       {DType::kU8, DType::kI16, DType::kF32, DType::kI64, DType::kC128, DType::kString}) {
+    for (const Dims& dims : {Dims{3, 67, 131}, Dims{150, 33, 2}, Dims{17, 2, 300}}) {
+      ExpectAgreement(
+          {Floats(dims, dtype)},
+          [](const Values& x) {
+            return Values{Transpose(x[0], {0, 2, 1}), Transpose(x[0], {2, 1, 0}), Transpose(x[0], {1, 0, 2}),
+                          Reverse(x[0], {0, 2})};
+          },
+          0);
+    }
+  }
+}
+
+TEST(Reduce, TakesAnyAxesOfLargeArrays) {
+  for (const Dims& dims : {Dims{3, 9001, 2}, Dims{40, 2, 1100}, Dims{2, 3, 8200}}) {
+    ExpectAgreement(
+        {Floats(dims)},
+        [](const Values& x) {
+          Values results;
+          for (const Dims& axes : {Dims{0}, Dims{1}, Dims{2}, Dims{0, 2}, Dims{0, 1}, Dims{0, 1, 2}}) {
+            results.push_back(ReduceSum(Abs(x[0]), axes));
+            results.push_back(ReduceMax(x[0], axes));
+          }
+          return results;
+        },
+        1e-6);
+  }
+}
+
+TEST(Reduce, LongSumsKeepTheirSmallTerms) {
+  constexpr int64_t kCount = 30'000'000;
+  const std::vector<Tensor> tenth = {Tensor::Scalar(0.1F)};
+  const auto sums = LowerAndRun(Trace(tenth,
+                                      [](const Values& x) {
+                                        return Values{ReduceSum(BroadcastTo(x[0], {kCount}), {0}),
+                                                      ReduceSum(BroadcastTo(x[0], {kCount / 3, 3}), {0})};
+                                      }),
+                                tenth);
+  EXPECT_NEAR(sums[0].DoubleAt(0), kCount / 10, 3);
+  EXPECT_NEAR(sums[1].DoubleAt(2), kCount / 30, 1);
+}
+
+TEST(Program, NormalisesRowsOfAnyLength) {
+  for (const int64_t length : {2, 7, 16, 100, 1500, 9000}) {
+    ExpectAgreement({Floats({20000 / length, length}), Floats({length})}, [&](const Values& x) {
+      const Value centred = x[0] - ReduceSum(x[0], {1}, true) / length;
+      return Values{centred * Rsqrt(ReduceSum(centred * centred, {1}, true) / length + 1) * x[1]};
+    });
+  }
+}
+
+TEST(Fft, TakesAnyLength) {
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    for (const int64_t length : {1, 2, 3, 8, 30, 49, 61, 67, 128, 134, 210}) {
+      ExpectAgreement(
+          {Floats({length > 100 ? 1 : 9, length}, dtype)},
+          [&](const Values& x) {
+            const Value z = Complex(x[0], Reverse(x[0], {1}));
+            return Values{Fft(x[0], ir::FftKind::kReal), Fft(z, ir::FftKind::kForward),
+                          Fft(z, ir::FftKind::kInverse),
+                          Fft(SliceAxis(z, 1, 0, length / 2 + 1), ir::FftKind::kInverseReal, length)};
+          },
+          dtype == DType::kF32 ? 3e-5 : 1e-12);
+    }
+  }
+}
+
+TEST(TopK, RanksLongRowsWithTiesAndNans) {
+  Random random(2);
+  for (const Tensor& rows : {random.Elements({DType::kF32, {4, 900}}, true), Floats({3, 2000}),
+                             random.Integers({DType::kI32, {4, 900}}, -9, 9)}) {
+    ExpectAgreement({rows}, [](const Values& x) {
+      return Values{TopK(x[0], 1), TopK(x[0], 5), TopK(x[0], 600)};
+    });
+  }
+}
+
+TEST(Convolution, RunsAnInvertedBottleneckWithAProgramAfterEachStage) {
+  // The wide array is larger than any L2, so that on one thread the three run as a chain.
+  const std::vector<Tensor> image = {Floats({1, 90, 101, 3})};
+  const auto block = [&](bool shows_stages) {
+    return Trace(image, [&](const Values& x) {
+      const auto swish = [](Value y) { return y * Logistic(y); };
+      ir::Builder& b = x[0].builder();
+      const Value wide = swish(Convolve(x[0], b.Constant(Floats({1, 1, 3, 60})), ir::Window(2)));
+      const Value filtered = swish(Convolve(wide, b.Constant(Floats({3, 3, 1, 60})),
+                                            ir::Window(2, {.pad_low = 1, .pad_high = 1}), 60) *
+                                   0.1);
+      const Value out = Tanh(Convolve(filtered, b.Constant(Floats({1, 1, 60, 3})), ir::Window(2)) + x[0]);
+      return shows_stages ? Values{out, wide, filtered} : Values{out};
+    });
+  };
+  const Tensor staged = LowerAndRun(block(true), image)[0];
+  for (const int threads : {1, 2})
+    EXPECT_TRUE(TensorsAgree(LowerAndRun(block(false), image, threads)[0], staged, {}));
+}
+
+TEST(Convolution, TakesAFactorForEachImageAndChannel) {
+  ExpectAgreement({Floats({2, 5, 7, 12}), Floats({2, 1, 1, 12})}, [](const Values& x) {
+    return Values{Convolve(x[0] * x[1], x[0].builder().Constant(Floats({1, 1, 12, 9})), ir::Window(2))};
+  });
+}
+
+TEST(Convolution, WithBatchAndChannelsSwappedIsAFilterGradient) {
+  ExpectAgreement({Floats({3, 9, 8, 5}), Floats({3, 4, 4, 6})}, [](const Values& x) {
+    const ir::Window window = {{.pad_low = 1, .pad_high = -1, .window_dilation = 2},
+                               {.stride = 2, .pad_high = 1}};
+    const Value gradient = Convolve(Transpose(x[0], {3, 1, 2, 0}), Transpose(x[1], {1, 2, 0, 3}), window);
+    return Values{gradient, -Transpose(gradient, {1, 2, 0, 3})};
+  });
+}
+
+TEST(Product, RunsAProgramWithOtherInputsOnItsBlocks) {
+  for (const int64_t columns : {5, 70, 700}) {
+    ExpectAgreement(
+        {Floats({33, 9}), Floats({9, columns}), Floats({33, 1}), Floats({33, columns})}, [](const Values& x) {
+          return Values{Tanh(MatMul(x[0], x[1]) * x[2]) * x[3], Cast(Abs(MatMul(x[0], -x[1])), DType::kF64)};
+        });
+  }
+}
+
+}  // namespace
+}  // namespace millrace::testing
