@@ -7,11 +7,11 @@
 #include <new>
 
 #include "base/error.h"
+#include "base/huge_pages.h"
 
 namespace millrace {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kMostBytes = size_t{1} << 46;
 
 std::byte* AlignUp(std::byte* address, size_t alignment) {
@@ -27,8 +27,14 @@ void* AllocateOrThrow(size_t bytes, size_t extra) {
 }  // namespace
 
 Buffer Buffer::Allocate(size_t bytes, Cleanup cleanup) {
+  void* context = nullptr;
+  if (std::byte* shared = cleanup == nullptr ? SharingHugePages::Allocate(bytes, context) : nullptr) {
+    Buffer buffer = Adopt(shared, bytes, SharingHugePages::Free, context);
+    buffer.block_->adopted = false;
+    return buffer;
+  }
   // One malloc holds the header and the data; aligning by hand is several times quicker than aligned_alloc.
-  // A huge page costs one fault where small ones cost 512, so large blocks start on one.
+  // A large block starts on a huge page.
   const size_t alignment = bytes >= kHugePage ? kHugePage : kBufferAlignment;
   auto* memory = static_cast<std::byte*>(AllocateOrThrow(bytes, sizeof(Block) + alignment));
   std::byte* data = AlignUp(memory + sizeof(Block), alignment);

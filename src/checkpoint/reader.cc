@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/files.h"
+#include "base/huge_pages.h"
 #include "base/name_list.h"
 #include "checkpoint/crc32c.h"
 #include "checkpoint/string_coding.h"
@@ -204,6 +205,7 @@ const BundleEntry& Reader::Get(std::string_view name) const {
 }
 
 std::vector<Tensor> Reader::Read(std::span<const Request> requests, const Workers& workers) const {
+  const SharingHugePages sharing;
   Batch batch(prefix_, index_.num_shards);
   std::vector<Assembly> assemblies;
   assemblies.reserve(requests.size());

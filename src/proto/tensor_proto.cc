@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "base/huge_pages.h"
+
 namespace millrace {
 namespace {
 
@@ -81,6 +83,7 @@ Tensor DecodeContent(std::string_view content, const TensorHeader& header) {
   Require(is_text ? std::ssize(content) >= least : std::ssize(content) == least,
           "a {} tensor of shape {} cannot have {} bytes of content", header.dtype, header.dims,
           content.size());
+  const SharingHugePages sharing;  // These are a frozen graph's weights.
   Tensor tensor(header.dtype, header.dims);
   if (is_text) {
     DecodeStringContent(content, tensor);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/huge_pages.h"
 #include "cpu/linear/tasks.h"
 
 namespace millrace::cpu {
@@ -110,6 +111,7 @@ PackedWeights SharePacked(const ConstantWeights& weights, const Dims& key, int64
       return {copy, copy->packed.data()};
     }
   }
+  const SharingHugePages sharing;
   const std::shared_ptr<const PackedCopies::Copy> copy(
       new PackedCopies::Copy{source, weights, key, Buffer::Allocate(bytes)});
   pack(source, weights.column_scale.bytes(), copy->packed.data());
