@@ -56,13 +56,24 @@ double Percentile(const std::vector<float>& sorted, int percent) {
   return sorted[CeilDiv(std::ssize(sorted) * percent, 100) - 1];
 }
 
-double TimeFirstRun(Model& model, const Call& call, bool is_made_up) {
-  try {
-    return TimeRun(model, call);
-  } catch (const Error& error) {
-    if (!is_made_up || error.code() != Code::kInvalidArgument) throw;
-    Fail(error.code(), "{} (on made-up inputs; give real ones with --input)", error.message());
+// An input of unknown rank is tried as a scalar, a vector, a matrix, a grey image and a colour one. The
+// refused tries count towards the time, since they do some of a first run's work.
+double TimeFirstRun(Model& model, Call& call) {
+  double seconds = 0;
+  std::string first_refusal;
+  for (const Dims& guess : {Dims(), Dims{1}, Dims{1, kUnknownDim}, Dims{1, kUnknownDim, kUnknownDim, 1},
+                            Dims{1, kUnknownDim, kUnknownDim, 3}}) {
+    call.MakeUpInputs(guess);
+    const Stopwatch watch;
+    try {
+      return seconds + TimeRun(model, call);
+    } catch (const Error& error) {
+      if (error.code() != Code::kInvalidArgument || call.inputs().size() == call.given_count()) throw;
+      seconds += watch.seconds();
+      if (first_refusal.empty()) first_refusal = error.message();
+    }
   }
+  Fail(Code::kInvalidArgument, "{} (on made-up inputs; give real ones with --input)", first_refusal);
 }
 
 }  // namespace
@@ -72,9 +83,7 @@ void Bench(const BenchArguments& arguments) {
   Model model(arguments.call.model.path, OptionsOf(arguments.call.model));
   const double load = loading.seconds();
   Call call(model, arguments.call);
-  const size_t given = call.inputs().size();
-  call.MakeUpMissingInputs();
-  const double first = TimeFirstRun(model, call, call.inputs().size() > given);
+  const double first = TimeFirstRun(model, call);
   const std::vector<float> times = TimeRuns(model, call, arguments.seconds);
   const int threads = Workers(arguments.call.model.threads).count();
 
@@ -89,7 +98,7 @@ void Bench(const BenchArguments& arguments) {
   }
   std::vector<std::vector<std::string>> rows;
   for (const NamedTensor& input : call.inputs()) {
-    const char* origin = rows.size() < given ? "" : " (made up)";
+    const char* origin = rows.size() < call.given_count() ? "" : " (made up)";
     rows.push_back({"input", fmt::format("{}: {} {}{}", input.name, input.tensor.dtype(),
                                          ShapeText(input.tensor.dims()), origin)});
   }

@@ -50,10 +50,10 @@ InputArgument Split(const std::string& argument, const Signature& signature) {
   return {signature.inputs[0].key, argument};
 }
 
-Tensor MadeUp(const TensorInfo& input, std::mt19937& random) {
+Tensor MadeUp(const TensorInfo& input, const Dims& guessed_dims, std::mt19937& random) {
   // A batch of one, and other free sizes large enough to survive a few strided or unpadded convolutions.
   constexpr int64_t kFreeSize = 64;
-  Dims dims = input.shape.value_or(Dims{1});
+  Dims dims = input.shape.value_or(guessed_dims);
   for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (dims[axis] == kUnknownDim) dims[axis] = axis == 0 ? 1 : kFreeSize;
   }
@@ -72,7 +72,7 @@ ModelOptions OptionsOf(const ModelArguments& arguments) {
 }
 
 Call::Call(const Model& model, const CallArguments& arguments)
-    : signature_(model.GetSignature(arguments.signature)) {
+    : signature_(model.GetSignature(arguments.signature)), given_count_(arguments.inputs.size()) {
   std::vector<std::string> names;
   std::vector<std::string> paths;
   for (const std::string& argument : arguments.inputs) {
@@ -92,12 +92,17 @@ Call::Call(const Model& model, const CallArguments& arguments)
   }
 }
 
-void Call::MakeUpMissingInputs() {
+void Call::MakeUpInputs(const Dims& guessed_dims) {
+  inputs_.resize(given_count_);
+  std::vector<bool> is_fed(signature_.feeds.size());
+  for (const NamedTensor& input : inputs_)
+    is_fed[signature_.feed_indices[signature_.InputIndex(input.name)]] = true;
   std::mt19937 random(1);  // NOLINT(cert-msc51-cpp): timings should be repeatable.
-  for (const TensorInfo& input : signature_.inputs) {
-    if (input.default_value || std::ranges::find(inputs_, input.key, &NamedTensor::name) != inputs_.end())
-      continue;
-    inputs_.push_back({input.key, MadeUp(input, random)});
+  for (size_t i = 0; i < signature_.inputs.size(); ++i) {
+    const TensorInfo& input = signature_.inputs[i];
+    if (input.default_value || is_fed[signature_.feed_indices[i]]) continue;
+    is_fed[signature_.feed_indices[i]] = true;
+    inputs_.push_back({input.key, MadeUp(input, guessed_dims, random)});
   }
 }
 

@@ -19,13 +19,17 @@ class Call {
   const Signature& signature() const { return signature_; }
   const std::vector<NamedTensor>& inputs() const { return inputs_; }
 
-  // Gives a value to each input that has none. It is the same on every run of the command.
-  void MakeUpMissingInputs();
+  // The first given_count() inputs came from files.
+  size_t given_count() const { return given_count_; }
+
+  // Makes up all the others, the same on every run of the command. Those of unknown rank get `guessed_dims`.
+  void MakeUpInputs(const Dims& guessed_dims);
 
  private:
   Signature signature_;
   // The names point into signature_.
   std::vector<NamedTensor> inputs_;
+  size_t given_count_;
 };
 
 }  // namespace millrace::cli

@@ -4,18 +4,10 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace millrace {
-namespace {
-
-// Removes and returns the text up to the separator.
-std::string_view TakeUntil(std::string_view& text, char separator) {
-  const std::string_view head = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), head.size() + 1));
-  return head;
-}
-
-}  // namespace
+namespace {}  // namespace
 
 bool DeviceSpec::IsLocalCpu() const {
   return (job.empty() || job == "localhost") && replica <= 0 && task <= 0 && (type.empty() || type == "CPU");

@@ -5,6 +5,7 @@
 
 #include "base/files.h"
 #include "base/name_list.h"
+#include "base/text.h"
 #include "checkpoint/index.h"
 #include "graph/import.h"
 #include "loader/dependencies.h"
@@ -155,10 +156,7 @@ std::unique_ptr<Session> SavedModel::Load(const std::shared_ptr<Graph>& graph, S
 
 Tags SplitTags(std::string_view text) {
   Tags tags;
-  for (size_t start = 0, end = 0; start < text.size(); start = end + 1) {
-    end = std::min(text.find(',', start), text.size());
-    tags.emplace_back(text.substr(start, end - start));
-  }
+  while (!text.empty()) tags.emplace_back(TakeUntil(text, ','));
   return tags;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 
 #include "base/name_list.h"
 #include "graph/shapes.h"
@@ -92,20 +93,23 @@ size_t Signature::OutputIndex(std::string_view output) const {
 }
 
 std::vector<Tensor> Signature::Arrange(std::span<const NamedTensor> given) const {
-  std::vector<Tensor> values(inputs.size());
+  std::vector<Tensor> values(feeds.size());
   for (const auto& [key, tensor] : given) {
     const size_t index = InputIndex(key);
     const TensorInfo& input = inputs[index];
-    Require(!values[index], "the input '{}' is given twice", input.key);
     Require(tensor.dtype() == input.dtype, "the input '{}' takes {}, but was given {}", input.key,
             input.dtype, tensor.dtype());
     Require(AreCompatible(input.shape, tensor.dims()), "the input '{}' takes shape {}, but was given {}",
             input.key, input.shape, tensor.dims());
-    values[index] = tensor;
+    Tensor& value = values[feed_indices[index]];
+    Require(!value || Identical(value, tensor), "the input '{}' is the tensor {}, which is given two values",
+            input.key, input.tensor);
+    value = tensor;
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!values[i]) values[i] = inputs[i].default_value;
-    if (values[i]) continue;
+    Tensor& value = values[feed_indices[i]];
+    if (!value) value = inputs[i].default_value;
+    if (value) continue;
     Fail(Code::kInvalidArgument, "the input '{}' ({} {}) is missing; the signature '{}' takes {}",
          inputs[i].key, inputs[i].dtype, inputs[i].shape, name, ListOf(inputs, &TensorInfo::key));
   }
@@ -121,7 +125,12 @@ Signature BindSignature(std::string name, SignatureDef definition, const Graph& 
     signature.targets.push_back(node);
     return true;
   });
-  signature.feeds = Bind(signature.inputs, graph);
+  std::unordered_map<Output, size_t, OutputHash> feed_indices;
+  for (const Output feed : Bind(signature.inputs, graph)) {
+    const auto [position, is_new] = feed_indices.emplace(feed, signature.feeds.size());
+    if (is_new) signature.feeds.push_back(feed);
+    signature.feed_indices.push_back(position->second);
+  }
   signature.fetches = Bind(signature.outputs, graph);
   return signature;
 }
@@ -155,8 +164,9 @@ Signature CutSignature(const Signature& base, std::span<const std::string> input
   std::vector<bool> is_needed(graph.num_nodes());
   for (const Node* node : Dependencies(roots, fed)) is_needed[node->id()] = true;
   for (size_t i = 0; i < base.inputs.size(); ++i) {
-    const bool is_fed = std::ranges::find(fed, base.feeds[i]) != fed.end();
-    if (is_needed[base.feeds[i].node->id()] && !is_fed) cut.inputs.push_back(base.inputs[i]);
+    const Output feed = base.feeds[base.feed_indices[i]];
+    if (is_needed[feed.node->id()] && std::ranges::find(fed, feed) == fed.end())
+      cut.inputs.push_back(base.inputs[i]);
   }
   return BindSignature(base.name, std::move(cut), graph);
 }

@@ -20,8 +20,10 @@ struct Signature {
   std::string name;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  // One for each input, and one for each output.
+  // Several inputs may name one tensor, which is then fed once: input i goes to feeds[feed_indices[i]].
   std::vector<Output> feeds;
+  std::vector<size_t> feed_indices;
+  // One for each output.
   std::vector<Output> fetches;
   // Ops that run for their effect alone.
   std::vector<const Node*> targets;
@@ -29,7 +31,7 @@ struct Signature {
   // These take a key or a tensor's name. They throw INVALID_ARGUMENT, listing the keys that exist.
   size_t InputIndex(std::string_view input) const;
   size_t OutputIndex(std::string_view output) const;
-  // The values of all the inputs, in order. It checks their names, dtypes and shapes, and fills in defaults.
+  // The values of the feeds. It checks the inputs' names, dtypes and shapes, and fills in defaults.
   std::vector<Tensor> Arrange(std::span<const NamedTensor> given) const;
 };
 

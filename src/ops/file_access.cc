@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <optional>
 
+#include "base/text.h"
+
 namespace millrace::ops {
 namespace {
 
@@ -13,13 +15,6 @@ enum class LastLink { kFollow, kKeep };
 
 // Absolute, free of links, and with no slash at the end, so that the root is "".
 using Place = std::string;
-
-// Removes and returns the text before the first `separator`.
-std::string_view TakeUntil(std::string_view& text, char separator) {
-  const std::string_view first = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(first.size() + 1, text.size()));
-  return first;
-}
 
 std::string_view WithoutScheme(std::string_view path) {
   constexpr std::string_view kScheme = "file://";

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/text.h"
 #include "proto/op_def.h"
 
 namespace millrace {
@@ -20,13 +21,6 @@ constexpr char kSchemaText[] =
 #include "op_schemas.inc"
     ;
 constexpr std::string_view kSchemas(kSchemaText, sizeof(kSchemaText) - 1);
-
-// Removes and returns the text before the first `separator`, which goes too.
-std::string_view TakeUntil(std::string_view& text, char separator) {
-  const std::string_view head = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), head.size() + 1));
-  return head;
-}
 
 bool TakePrefix(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;

@@ -109,8 +109,13 @@ void PartialRun::Run(std::span<const Output> feeds, std::span<const Tensor> valu
   }
   graph_lock.unlock();
 
+  // A string that an earlier part computed is fed too, but is no path that the caller chose.
+  const auto is_computed_text = [&](Output output) {
+    return output.dtype() == DType::kString && done.contains(output.node);
+  };
+  const RunOptions options = {.feeds_grant_file_access = std::ranges::none_of(known, is_computed_text)};
   std::vector<Tensor> all_results(all_fetches.size());
-  session_.Run({known, all_fetches, targets, done_}, known_values, all_results, {});
+  session_.Run({known, all_fetches, targets, done_}, known_values, all_results, options);
   for (size_t i = 0; i < all_fetches.size(); ++i) {
     Require(bool{all_results[i]}, "{} is on a branch that was not taken", all_fetches[i]);
     if (i < results.size()) {

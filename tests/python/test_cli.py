@@ -194,6 +194,23 @@ def test_bench_makes_up_inputs():
     assert "words: string [1] (made up)" in millrace("bench", DATA / "vocabulary", "--seconds", "0")
 
 
+def test_bench_finds_a_rank_that_the_model_takes():
+    graph = Graph()
+    graph.op("Conv2D", graph.placeholder(name="x"), np.ones((3, 3, 3, 2), np.float32), strides=[1] * 4, padding="VALID")
+    assert "x: float32 [1, 64, 64, 3] (made up)" in millrace("bench", freeze(graph), "--seconds", "0")
+
+
+def test_two_inputs_may_name_one_tensor(tmp_path):
+    graph = Graph()
+    x = graph.placeholder()
+    write_saved_model(tmp_path / "model", graph, {"a": x, "b": x}, {"y": graph.op("Neg", x)})
+    np.save("x.npy", [1.0, 2])
+    assert "[-1 -2]" in millrace("run", "model", "--input", "b=x.npy")
+    assert "[-1 -2]" in millrace("run", "model", "--input", "a=x.npy", "b=x.npy")
+    assert "input b" in " ".join(millrace("show", "model").split())
+    assert "median" in millrace("bench", "model", "--seconds", "0")
+
+
 TEXT_GRAPH = r"""# Each way that protobuf's text form has of writing a value.
 node { name: "a" 'b' op: "Const", attr: [{key: "dtype" value <type: DT_DOUBLE>}, {key: "value" value { tensor {
   dtype: 2; tensor_shape { dim { size: 0x5 } } double_val: [-1.5e1, .5f, inf]

@@ -1,10 +1,11 @@
 """The file ops, and what a SavedModel may do with them."""
 
+import ctypes as c
 import os
 
 import numpy as np
 import pytest
-from millrace_testing import Code, Graph, raises, run_op
+from millrace_testing import Code, Graph, Port, array_of, checked, raises, run_op, take_tensor, tf
 from millrace_testing.models import load_saved_model, write_saved_model
 
 
@@ -134,3 +135,21 @@ def test_a_function_of_the_model_is_confined_but_a_node_added_later_is_not(home)
         run_in_model(home, "StatefulPartitionedCall", [], f=function, Tout=[bytes])
     session = load_saved_model(home / "model")
     assert session.run(session.graph.op("ReadFile", session.graph.constant("secret.txt", "own"))) == b"secret.txt"
+
+
+def test_a_path_that_a_partial_run_carries_over_was_not_fed(home):
+    graph = Graph()
+    path = graph.op("Identity", "secret.txt")
+    graph.op("Identity", path, name="first"), graph.op("ReadFile", path, name="second")
+    session, handle, result = load_saved_model(write_saved_model(home / "model", graph)), c.c_void_p(), c.c_void_p()
+    fetches = array_of(Port, [session.graph["first"], session.graph["second"]])
+    checked("TF_SessionPRunSetup", session, None, 0, fetches, 2, None, 0, c.byref(handle))
+
+    def run_part(fetch):
+        checked("TF_SessionPRun", session, handle, None, None, 0, c.byref(fetch), c.byref(result), 1, None, 0)
+        return take_tensor(result)
+
+    assert run_part(fetches[0]) == b"secret.txt"
+    with raises(Code.PERMISSION_DENIED):
+        run_part(fetches[1])
+    tf.TF_DeletePRunHandle(handle)

@@ -102,7 +102,7 @@ def test_errors_say_what_would_have_been_right(affine):
         (["y"], {}, "'x' (float32 [-1,3]) is missing"),
         (["y"], {"x": x.astype(np.float64)}, "takes float32"),
         (["y"], {"x": x.T}, "takes shape [-1,3]"),
-        (["y"], {"x": x, "serving_default_x:0": x}, "twice"),
+        (["y"], {"x": x, "serving_default_x:0": -x}, "two values"),
     ]:
         with raises(Code.INVALID_ARGUMENT, text):
             run(affine, outputs, **inputs)
