@@ -10,6 +10,7 @@
 
 #include "base/float_mode.h"
 #include "cpu/linear/chain.h"
+#include "cpu/linear/pooling.h"
 #include "cpu/target.h"
 #include "fma_peak.h"
 
@@ -86,6 +87,21 @@ class Bench {
     std::swap(work.right, work.out);
     Time(Name(model, shape) + " filter", work,
          [&](const Tensor&) { return FilterGradient(shape, workers_); });
+  }
+
+  void MaxPool(std::string_view model, const WindowAxes& axes) {
+    const std::string name = fmt::format("{} {} k{} max pool", model, axes[1].input, axes[1].window);
+    if (name.find(filter_) == std::string::npos) return;
+    int64_t size = 1;
+    for (const WindowAxis& axis : axes) size *= axis.input;
+    const Tensor input = Filled(size), pooled = Filled(size), gradient = Filled(size);
+    const Pooling pooling({.axes = axes});
+    const SelectAndScatter scatter({.axes = axes});
+    const float zero = 0;
+    const double forward = BestSeconds([&] { pooling.Run(input.bytes(), &zero, pooled.bytes(), workers_); });
+    const double backward =
+        BestSeconds([&] { scatter.Run(input.bytes(), pooled.bytes(), &zero, gradient.bytes(), workers_); });
+    fmt::print("{:44} {:9.2f} us, gradient {:.2f} us\n", name, forward * 1e6, backward * 1e6);
   }
 
   // An inverted residual block, as three convolutions and as a chain.
@@ -171,6 +187,7 @@ void ImageNets(Bench& bench) {
     bench.Convolve("resnet", Square(side, 1, 1, width, 4 * width));
   }
   bench.Convolve("resnet", Square(28, 1, 2, 512, 1024));
+  bench.MaxPool("resnet", {{1}, {112, 3, 2, 1, 1}, {112, 3, 2, 1, 1}, {64}});
   bench.Product("resnet", 1, 2048, 1000);
   bench.Convolve("mobile", Square(224, 3, 2, 3, 32));
   const int64_t blocks[][5] = {{112, 3, 2, 16, 24},  {56, 3, 1, 24, 24}, {56, 5, 2, 24, 40},
@@ -213,6 +230,7 @@ void Training(Bench& bench) {
   }
   bench.Convolve("train", {DType::kF32, 64, {{11, 3, 1, 2, 2}, {11, 3, 1, 2, 2}}, 32, 16}, false);
   bench.Differentiate("train", Square(56, 3, 1, 96, 96, 96));
+  bench.MaxPool("train", {{64}, {26, 2, 2}, {26, 2, 2}, {16}});
   bench.Product("train", 64, 800, 128, "NN");
   bench.Product("train", 64, 128, 800, "NT");
   bench.Product("train", 800, 64, 128, "TN");

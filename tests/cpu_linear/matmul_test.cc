@@ -131,7 +131,7 @@ TEST(SharePacked, PacksAgainOnlyForAnotherKeyOrScaleOrAfterTheLastUse) {
   const Tensor values = Tensor::Zeros(DType::kF32, {4});
   int packings = 0;
   const auto share = [&](int64_t key, float scale) {
-    return SharePacked({values, 0, Tensor::Scalar(scale)}, {key}, 16,
+    return SharePacked({values, 0, Tensor::Scalar(scale)}, {key}, 16, Workers(1),
                        [&](const void*, const void*, void*) { ++packings; });
   };
   PackedWeights first = share(1, 2);

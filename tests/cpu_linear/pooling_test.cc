@@ -12,6 +12,7 @@ class PoolingTest : public OnEachTarget {
   PoolingShape RandomShape(PoolKind kind) {
     constexpr DType kOthers[] = {DType::kF64, DType::kI8, DType::kI32, DType::kI64};
     PoolingShape shape = {OneIn(3) ? kOthers[Between(0, 3)] : DType::kF32, kind};
+    if (OneIn(8)) return {shape.dtype, kind, {{2}, {5, 2, 2}, {6, 2, Between(1, 2), 1}, {Between(2, 40)}}};
     const int64_t rank = Between(0, 3);
     for (int64_t i = 0; i < rank; ++i)
       shape.axes.push_back(OneIn(4) ? WindowAxis{Between(1, 3)} : RandomAxis(rank == 3 ? 3 : 9));

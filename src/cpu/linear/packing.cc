@@ -1,5 +1,7 @@
 #include "cpu/linear/packing.h"
 
+#include <sys/mman.h>
+
 #include <mutex>
 #include <unordered_map>
 #include <vector>
@@ -56,6 +58,21 @@ class PackedCopies {
   std::unordered_multimap<const void*, std::weak_ptr<const Copy>> copies_;
 };
 
+// Asks for the small pages of a new buffer in runs, which takes a third less time than a fault for each. Huge
+// pages are better faulted in by whoever fills them. A refusal does no harm.
+void Populate([[maybe_unused]] const Buffer& buffer, [[maybe_unused]] const Workers& workers) {
+#ifdef MADV_POPULATE_WRITE
+  constexpr int64_t kRun = 64 << 10;
+  constexpr int64_t kHugePage = 2 << 20;
+  const auto size = static_cast<int64_t>(buffer.size());
+  const auto start = reinterpret_cast<intptr_t>(buffer.data());
+  const int64_t first = RoundUp(start + size / kHugePage * kHugePage, kRun);
+  workers.For((start + size - first) / kRun, [&](int64_t run, int) {
+    madvise(buffer.data() + (first - start) + run * kRun, kRun, MADV_POPULATE_WRITE);
+  });
+#endif
+}
+
 bool SameScale(const Tensor& a, const Tensor& b) { return a && b ? Identical(a, b) : !a && !b; }
 
 }  // namespace
@@ -81,7 +98,6 @@ void PanelLayout::PackAll(const void* from, const void* scale, void* to, const W
   const int64_t total_depth = Count(depth);
   const int64_t depth_pieces = CeilDiv(total_depth, kPieceSide);
   const int64_t column_pieces = CeilDiv(columns, RoundUp(kPieceSide, width));
-  // Fresh memory takes about a cycle a byte to touch.
   const int64_t tasks = TaskCount(static_cast<double>(PackedBytes()) / 4, workers.count());
   ForItems(workers, Count(batch) * column_pieces * depth_pieces, tasks, [&](int64_t item, int) {
     const int64_t matrix = item / depth_pieces / column_pieces;
@@ -101,7 +117,7 @@ Dims PanelLayout::Key() const {
 }
 
 PackedWeights SharePacked(const ConstantWeights& weights, const Dims& key, int64_t bytes,
-                          FunctionRef<void(const void*, const void*, void*)> pack) {
+                          const Workers& workers, FunctionRef<void(const void*, const void*, void*)> pack) {
   const DType dtype = weights.values.dtype();
   const void* source = Elements(dtype).At(weights.values.bytes(), weights.offset);
   PackedCopies& copies = PackedCopies::Instance();
@@ -114,6 +130,7 @@ PackedWeights SharePacked(const ConstantWeights& weights, const Dims& key, int64
   const SharingHugePages sharing;
   const std::shared_ptr<const PackedCopies::Copy> copy(
       new PackedCopies::Copy{source, weights, key, Buffer::Allocate(bytes)});
+  Populate(copy->packed, workers);
   pack(source, weights.column_scale.bytes(), copy->packed.data());
   copies.Add(copy);
   return {copy, copy->packed.data()};
@@ -121,7 +138,7 @@ PackedWeights SharePacked(const ConstantWeights& weights, const Dims& key, int64
 
 PackedWeights SharePacked(const ConstantWeights& weights, const PanelLayout& layout, const Workers& workers) {
   return SharePacked(
-      weights, layout.Key(), layout.PackedBytes(),
+      weights, layout.Key(), layout.PackedBytes(), workers,
       [&](const void* from, const void* scale, void* to) { layout.PackAll(from, scale, to, workers); });
 }
 

@@ -36,6 +36,7 @@ using PackedWeights = std::shared_ptr<const std::byte>;
 // The live packed copy of `weights` that was made under the same `key`, or else a new one of `bytes` bytes,
 // filled by pack(from, scale, to).
 PackedWeights SharePacked(const ConstantWeights& weights, const Dims& key, int64_t bytes,
+                          const Workers& workers,
                           FunctionRef<void(const void* from, const void* scale, void* to)> pack);
 
 // The same, for plain panels.

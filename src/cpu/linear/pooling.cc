@@ -77,11 +77,12 @@ void Scatter(const WindowLine& line, const void* source, void* gradient) {
 template <typename T>
 void UsePlainKernels(PoolKind kind, PoolingPlan& plan) {
   plan.fill = [](const void* value, void* out, int64_t count) {
-    // Doubling copies run at memcpy's speed for any element.
-    T* elements = static_cast<T*>(out);
-    if (count > 0) elements[0] = *static_cast<const T*>(value);
-    for (int64_t done = 1; done < count; done *= 2)
-      std::copy_n(elements, std::min(done, count - done), elements + done);
+    const T element = *static_cast<const T*>(value);
+    if (element == 0 && !std::signbit(element)) {
+      std::fill_n(static_cast<char*>(out), count * sizeof(T), '\0');
+    } else {
+      std::fill_n(static_cast<T*>(out), count, element);
+    }
   };
   plan.kernels = {Reduce<T, PoolKind::kAdd>, nullptr};
   if (kind == PoolKind::kMax) plan.kernels = {Reduce<T, PoolKind::kMax>, Scatter<T, PoolKind::kMax>};

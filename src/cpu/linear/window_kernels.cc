@@ -156,12 +156,43 @@ HWY_INLINE void AddTapGradients(const WindowLine& line, const float* out_gradien
   }
 }
 
-// Calls body(offset) for each element of a window, in row-major order.
-template <typename Body>
-HWY_INLINE void ForEachTap(const WindowLine& line, const WindowAxis::Taps& taps, const Body& body) {
-  for (const WindowRow& row : line.rows) {
-    int64_t at = line.Offset(row, taps.first_source);
-    for (int64_t t = 0; t < taps.count; ++t, at += taps.source_step * line.channels) body(at);
+// A window's ForEach calls body(offset) for each of its elements, in row-major order.
+struct AnyWindow {
+  template <typename Body>
+  HWY_INLINE void ForEach(const Body& body) const {
+    for (const WindowRow& row : line.rows) {
+      int64_t at = line.Offset(row, taps.first_source);
+      for (int64_t t = 0; t < taps.count; ++t, at += taps.source_step * line.channels) body(at);
+    }
+  }
+  const WindowLine& line;
+  WindowAxis::Taps taps;
+};
+
+// The commonest window has too little work to pay for loops.
+struct TwoByTwoWindow {
+  template <typename Body>
+  HWY_INLINE void ForEach(const Body& body) const {
+    MILLRACE_UNROLL for (int i = 0; i < 4; ++i) body(rows[i / 2] + i % 2 * step);
+  }
+  int64_t rows[2];
+  int64_t step;
+};
+
+// Calls body(pixel, window) for each pixel of a line.
+template <PoolKind kKind, typename Body>
+HWY_INLINE void ForEachWindow(const WindowLine& line, const Body& body) {
+  for (int64_t pixel = line.pixels.first; pixel < line.pixels.end(); ++pixel) {
+    const WindowAxis::Taps taps = line.axis.TapsAt(pixel);
+    if constexpr (kTuned<float> && kKind != PoolKind::kMin) {
+      if (line.rows.size() == 2 && taps.count == 2) {
+        body(pixel, TwoByTwoWindow{{line.Offset(line.rows[0], taps.first_source),
+                                    line.Offset(line.rows[1], taps.first_source)},
+                                   taps.source_step * line.channels});
+        continue;
+      }
+    }
+    body(pixel, AnyWindow{line, taps});
   }
 }
 
@@ -184,29 +215,29 @@ HWY_INLINE Vector<float> Reduced(Vector<float> total, Vector<float> value) {
 }
 
 template <PoolKind kKind>
-void Reduce(const WindowLine& line, const void* initial, void* out_row) {
+HWY_FLATTEN void Reduce(const WindowLine& shared_line, const void* initial, void* out_row) {
+  const WindowLine line = shared_line;  // A copy, which the stores cannot be feared to change.
   const Vector<float> start = hn::Set(Tag<float>(), *static_cast<const float*>(initial));
   const auto* input = static_cast<const float*>(line.input);
-  for (int64_t pixel = line.pixels.first; pixel < line.pixels.end(); ++pixel) {
-    const WindowAxis::Taps taps = line.axis.TapsAt(pixel);
+  ForEachWindow<kKind>(line, [&](int64_t pixel, const auto& window) HWY_ATTR {
     float* out = static_cast<float*>(out_row) + pixel * line.channels;
     ForEachVectors(line.channels, [&](int64_t c, auto access, auto count) HWY_ATTR {
       constexpr int kCount = decltype(count)::value;
       Vector<float> totals[2] = {start, start};
-      ForEachTap(line, taps, [&](int64_t at) HWY_ATTR {
+      window.ForEach([&](int64_t at) HWY_ATTR {
         MILLRACE_UNROLL for (int v = 0; v < kCount; ++v) {
           totals[v] = Reduced<kKind>(totals[v], access.Load(input + at + c + v * kLanes<float>));
         }
       });
       MILLRACE_UNROLL for (int v = 0; v < kCount; ++v) access.Store(totals[v], out + c + v * kLanes<float>);
     });
-  }
+  });
 }
 
 // One pass finds each lane's choice, and a second adds the source where the choice is.
-template <PoolKind kKind, typename Access>
-HWY_INLINE void ScatterVector(const WindowLine& line, const WindowAxis::Taps& taps, const float* input,
-                              const float* source, float* gradient, Access access) {
+template <PoolKind kKind, typename Window, typename Access>
+HWY_INLINE void ScatterVector(const Window& window, const float* input, const float* source, float* gradient,
+                              Access access) {
   const Tag<float> d;
   const Tag<int32_t> indices;
   const Vector<int32_t> one = hn::Set(indices, 1);
@@ -214,7 +245,7 @@ HWY_INLINE void ScatterVector(const WindowLine& line, const WindowAxis::Taps& ta
   Vector<int32_t> choice = index;
   // NaN gives way to the first element.
   Vector<float> best = hn::NaN(d);
-  ForEachTap(line, taps, [&](int64_t at) HWY_ATTR {
+  window.ForEach([&](int64_t at) HWY_ATTR {
     const Vector<float> value = access.Load(input + at);
     const auto stays = kKind == PoolKind::kMax ? hn::Ge(best, value) : hn::Le(best, value);
     best = hn::IfThenElse(stays, best, value);
@@ -223,7 +254,7 @@ HWY_INLINE void ScatterVector(const WindowLine& line, const WindowAxis::Taps& ta
   });
   const Vector<float> amount = access.Load(source);
   index = hn::Zero(indices);
-  ForEachTap(line, taps, [&](int64_t at) HWY_ATTR {
+  window.ForEach([&](int64_t at) HWY_ATTR {
     const Vector<float> share = hn::IfThenElseZero(hn::RebindMask(d, hn::Eq(choice, index)), amount);
     access.Store(hn::Add(access.Load(gradient + at), share), gradient + at);
     index = hn::Add(index, one);
@@ -231,22 +262,20 @@ HWY_INLINE void ScatterVector(const WindowLine& line, const WindowAxis::Taps& ta
 }
 
 template <PoolKind kKind>
-void Scatter(const WindowLine& shared_line, const void* source_row, void* gradient_array) {
-  const WindowLine line = shared_line;  // A copy, which the stores cannot be feared to change.
+HWY_FLATTEN void Scatter(const WindowLine& shared_line, const void* source_row, void* gradient_array) {
+  const WindowLine line = shared_line;
   const auto* input = static_cast<const float*>(line.input);
   auto* gradient = static_cast<float*>(gradient_array);
-  for (int64_t pixel = line.pixels.first; pixel < line.pixels.end(); ++pixel) {
-    const WindowAxis::Taps taps = line.axis.TapsAt(pixel);
+  ForEachWindow<kKind>(line, [&](int64_t pixel, const auto& window) HWY_ATTR {
     const float* source = static_cast<const float*>(source_row) + pixel * line.channels;
     int64_t c = 0;
     for (; c + kLanes<float> <= line.channels; c += kLanes<float>) {
-      ScatterVector<kKind>(line, taps, input + c, source + c, gradient + c, WholeVector<float>());
+      ScatterVector<kKind>(window, input + c, source + c, gradient + c, WholeVector<float>());
     }
     if (c < line.channels) {
-      ScatterVector<kKind>(line, taps, input + c, source + c, gradient + c,
-                           PartVector<float>{line.channels - c});
+      ScatterVector<kKind>(window, input + c, source + c, gradient + c, PartVector<float>{line.channels - c});
     }
-  }
+  });
 }
 
 }  // namespace

@@ -137,7 +137,7 @@ Winograd::Winograd(const ConvolutionPhase& phase, int64_t tile, const ConstantWe
   const int64_t bytes = elements_.AlignedBytes(layout_.PackedSize() / kTaps * points_);
   if (weights.values) {
     packed_ = SharePacked(
-        weights, Dims{-tile} + layout_.Key(), bytes,
+        weights, Dims{-tile} + layout_.Key(), bytes, workers,
         [&](const void* from, const void* scale, void* to) { TransformWeights(from, scale, to, workers); });
   } else {
     weight_bytes_ = bytes;
