@@ -10,6 +10,13 @@ namespace millrace {
 static_assert(std::endian::native == std::endian::little);
 
 TString& TString::operator=(std::string_view text) {
+  // Most strings are short, and go into a fresh element. Reading their bytes back as words would stall.
+  if (words_[0] == 0 && text.size() <= kSmallCapacity) {
+    auto* self = reinterpret_cast<char*>(words_);
+    self[0] = static_cast<char>(text.size() << 2);
+    self[1 + text.copy(self + 1, text.size())] = '\0';
+    return *this;
+  }
   // Built aside, since `text` may lie in this string.
   uint64_t words[3] = {};
   if (text.size() <= kSmallCapacity) {

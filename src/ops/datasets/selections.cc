@@ -19,7 +19,7 @@ Tensor Strided(const HostContext& op, int64_t first, int64_t step, int64_t most)
   const DatasetPtr input = InputDataset(op);
   int64_t count = input->cardinality();
   if (count >= 0) count = std::min(most, CeilDiv(std::max<int64_t>(0, count - first), step));
-  if (most == 0 || (count == kInfinite && most < INT64_MAX)) count = most;
+  if (count == kInfinite && most < INT64_MAX) count = most;
   return Dataset::Make(op, count, [=] {
     return [=, next = input->Start(), gap = first,
             left = most](RunScope& run) mutable -> std::optional<Element> {

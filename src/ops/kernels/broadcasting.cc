@@ -1,21 +1,17 @@
 #include "ops/kernels/broadcasting.h"
 
 #include "ops/host_context.h"
+#include "ops/kernels/elements.h"
 #include "ops/registry.h"
 
 namespace millrace::ops {
 
 Tensor Stretched(const Tensor& source, const Dims& dims) {
   if (source.dims() == dims) return source;
-  const Dims own_dims = Dims(dims.size() - source.rank(), 1) + source.dims();
   Tensor stretched(source.dtype(), dims);
   Dims index(dims.size());
   for (int64_t position = 0; position < stretched.size(); ++position, NextIndex(index, dims)) {
-    int64_t offset = 0;
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      if (own_dims[axis] != 1) offset = offset * own_dims[axis] + index[axis];
-    }
-    stretched.CopyFrom(position, source, offset, 1);
+    stretched.CopyFrom(position, source, BroadcastPosition(index, source.dims()), 1);
   }
   return stretched;
 }

@@ -106,7 +106,7 @@ class SectionParser {
       const DType dtype = layout_.splits[i];
       op_.SetOutput(next + i, column.Values());
       op_.SetOutput(next + count + i,
-                    IntVector(has_steps_ ? column.step_splits() : column.row_splits(), dtype));
+                    OuterSplits(has_steps_ ? column.step_splits() : column.row_splits(), dtype));
       if (has_steps_) op_.SetOutput(next + 2 * count + i, IntVector(column.row_splits(), dtype));
     }
   }
@@ -133,6 +133,12 @@ class SectionParser {
 
   bool is_batch() const { return serialized_.rank() == 1; }
   Tensor Unbatched(const Tensor& batch) const { return is_batch() ? batch : batch.Row(0); }
+
+  // One example has no batch to split. TensorFlow then gives no splits, or for a sequence only the length.
+  Tensor OuterSplits(const Dims& splits, DType dtype) const {
+    const Tensor all = IntVector(splits, dtype);
+    return is_batch() ? all : &section_ == &kExample ? all.Rows(0, 0) : all.Row(1);
+  }
 
   void SetSparse(int feature) const {
     const FeatureColumn column = Column(feature, layout_.sparse[feature]);

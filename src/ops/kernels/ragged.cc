@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ops/kernels/broadcasting.h"
 #include "ops/kernels/elements.h"
 #include "ops/kernels/sparse_tensor.h"
 #include "ops/registry.h"
@@ -213,18 +214,6 @@ Ragged PartitionedInput(const HostContext& op) {
   return ragged;
 }
 
-Tensor BroadcastOnHost(const Tensor& tensor, const Dims& dims) {
-  Require(BroadcastDims(tensor.dims(), dims) == dims, "the default of shape {} must broadcast to {}",
-          tensor.dims(), dims);
-  if (tensor.size() == 1) return tensor;
-  const Tensor broadcast(tensor.dtype(), dims);
-  Dims index(dims.size());
-  for (int64_t i = 0; i < broadcast.size(); ++i, NextIndex(index, dims)) {
-    broadcast.CopyFrom(i, tensor, BroadcastPosition(index, tensor.dims()), 1);
-  }
-  return broadcast;
-}
-
 Tensor RaggedTensorToTensor(HostContext& op) {
   const Ragged ragged = PartitionedInput(op);
   const Dims inner = ragged.values.dims().from(1);
@@ -238,7 +227,10 @@ Tensor RaggedTensorToTensor(HostContext& op) {
       dims[axis] = wanted[axis] == kUnknownDim ? dims[axis] : wanted[axis];
   }
   const Tensor dense(ragged.values.dtype(), dims);
-  FillWith(dense, 0, dense.size(), BroadcastOnHost(op.Input("default_value"), inner));
+  const Tensor& filler = op.Input("default_value");
+  Require(BroadcastDims(filler.dims(), inner) == inner, "the default of shape {} must broadcast to {}",
+          filler.dims(), inner);
+  FillWith(dense, 0, dense.size(), Stretched(filler, inner));
   if (dense.size() == 0) return dense;
   const Dims outer = dims.sub(0, outer_rank);
   const int64_t width = ElementCount(inner);

@@ -15,9 +15,12 @@ namespace {
 // Probabilities are kept as their logarithms.
 constexpr double kImpossible = -std::numeric_limits<double>::infinity();
 
+// The term that is added is at most log 2. A search, which only ranks, takes it as a float, as TensorFlow
+// does.
+template <typename Term = double>
 double LogAdd(double a, double b) {
   if (a < b) std::swap(a, b);
-  return b == kImpossible ? a : a + std::log1p(std::exp(b - a));
+  return b == kImpossible ? a : a + std::log1p(std::exp(static_cast<Term>(b - a)));
 }
 
 // The scores [time, batch, classes], and the length of each sequence.
@@ -104,6 +107,8 @@ class BeamSearch {
     double by_blank;
     double by_label;
     double total;
+    // Of equal totals, the one that was offered first is the better.
+    int64_t arrival;
   };
 
   explicit BeamSearch(int64_t width) : width_(width) {}
@@ -120,9 +125,9 @@ class BeamSearch {
       double by_label = kImpossible;
       if (beam.prefix != kEmpty) {
         const auto parent = live.find(prefixes_[before]);
-        by_label =
-            scores[label] +
-            LogAdd(beam.by_label, parent != live.end() ? Reaching(*parent->second, label) : kImpossible);
+        by_label = scores[label] + LogAdd<float>(beam.by_label, parent != live.end()
+                                                                    ? Reaching(*parent->second, label)
+                                                                    : kImpossible);
       }
       Offer(next, beam.prefix, beam.total + scores.back(), by_label);
     }
@@ -148,7 +153,9 @@ class BeamSearch {
  private:
   static constexpr Prefix kEmpty = {-1, -1};
 
-  static bool IsBetter(const Beam& a, const Beam& b) { return a.total > b.total; }
+  static bool IsBetter(const Beam& a, const Beam& b) {
+    return a.total != b.total ? a.total > b.total : a.arrival < b.arrival;
+  }
   // A label that repeats needs a blank before it.
   static double Reaching(const Beam& from, int64_t label) {
     return label == from.prefix.second ? from.by_blank : from.total;
@@ -159,9 +166,9 @@ class BeamSearch {
   }
 
   // The heap has its worst beam on top.
-  void Offer(std::vector<Beam>& heap, Prefix prefix, double by_blank, double by_label) const {
-    const double total = LogAdd(by_blank, by_label);
-    heap.push_back({prefix, by_blank, by_label, std::isnan(total) ? kImpossible : total});
+  void Offer(std::vector<Beam>& heap, Prefix prefix, double by_blank, double by_label) {
+    const double total = LogAdd<float>(by_blank, by_label);
+    heap.push_back({prefix, by_blank, by_label, std::isnan(total) ? kImpossible : total, ++offers_});
     std::push_heap(heap.begin(), heap.end(), IsBetter);
     if (std::ssize(heap) <= width_) return;
     std::pop_heap(heap.begin(), heap.end(), IsBetter);
@@ -175,7 +182,8 @@ class BeamSearch {
   }
 
   int64_t width_;
-  std::vector<Beam> beams_ = {{kEmpty, 0, kImpossible, 0}};
+  int64_t offers_ = 0;
+  std::vector<Beam> beams_ = {{kEmpty, 0, kImpossible, 0, 0}};
   std::vector<Prefix> prefixes_;
   std::map<Prefix, int64_t> numbers_;
 };
@@ -282,12 +290,12 @@ std::vector<Tensor> CtcLoss(HostContext& op) {
   const Tensor losses = Tensor::Zeros(DType::kF64, {logits.batch()});
   const Tensor gradient = Tensor::Zeros(DType::kF64, logits.dims());
   op.run().workers.For(logits.batch(), [&](int64_t i, int /*worker*/) {
-    if (op.attr("preprocess_collapse_repeated").Bool()) MergeRepeats(targets[i]);
     const bool fits = std::ssize(targets[i]) <= logits.length(i);
     Require(fits || op.attr("ignore_longer_outputs_than_inputs").Bool(),
             "sequence {} has {} labels but only {} steps; ignore_longer_outputs_than_inputs skips such a one",
             i, targets[i].size(), logits.length(i));
     if (!fits || logits.length(i) == 0) return;
+    if (op.attr("preprocess_collapse_repeated").Bool()) MergeRepeats(targets[i]);
     Dims states = {blank};
     for (const int64_t label : targets[i]) states.append(Dims{label, blank});
     losses.data<double>()[i] =

@@ -92,13 +92,12 @@ Tensor UnsortedSegmentJoin(HostContext& op) {
   const Tensor output(DType::kString, Dims{segments} + row_dims);
   const int64_t width = ElementCount(row_dims);
   std::vector<std::string> joined(output.size());
-  std::vector<bool> started(output.size());
   const TString* next = input.data<TString>();
   for (const int64_t id : ids.ToInts()) {
     Require(id >= 0 && id < segments, "segment id {} is not in [0, {})", id, segments);
     for (int64_t i = id * width; i < (id + 1) * width; ++i) {
-      if (started[i]) joined[i] += separator;
-      started[i] = true;
+      // As in TensorFlow, empty strings at the start leave no separators.
+      if (!joined[i].empty()) joined[i] += separator;
       joined[i] += next++->view();
     }
   }

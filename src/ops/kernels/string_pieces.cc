@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ops/kernels/broadcasting.h"
 #include "ops/kernels/elements.h"
 #include "ops/kernels/sparse_tensor.h"
 #include "ops/registry.h"
@@ -40,20 +41,23 @@ std::vector<Tensor> StringSplit(HostContext& op) {
   });
 }
 
+// After the last cut the rest is a piece, even if it is empty.
 void SplitAtSpace(std::string_view text, int64_t cuts, Pieces& pieces) {
-  for (const char* next = std::find_if_not(text.begin(), text.end(), IsSpace); next != text.end();) {
-    const char* end = cuts-- > 0 ? std::find_if(next, text.end(), IsSpace) : text.end();
+  const char* next = std::find_if_not(text.begin(), text.end(), IsSpace);
+  for (; cuts > 0 && next != text.end(); --cuts) {
+    const char* end = std::find_if(next, text.end(), IsSpace);
     pieces.emplace_back(next, end);
     next = std::find_if_not(end, text.end(), IsSpace);
   }
+  if (cuts == 0) pieces.emplace_back(next, text.end());
 }
 
 // As Python's str.split.
 std::vector<Tensor> StringSplitV2(HostContext& op) {
   const std::string_view separator = op.Input("sep", 0).item<TString>();
-  const int64_t most_cuts = op.attr("maxsplit").Int() > 0 ? op.attr("maxsplit").Int() : INT64_MAX;
+  const int64_t most_cuts = op.attr("maxsplit").Int() >= 0 ? op.attr("maxsplit").Int() : INT64_MAX;
   return SplitEach(op.Input("input", 1), [&](std::string_view text, Pieces& pieces) {
-    if (separator.empty()) return SplitAtSpace(text, most_cuts, pieces);
+    if (separator.empty() && most_cuts > 0) return SplitAtSpace(text, most_cuts, pieces);
     for (int64_t cuts = 0; cuts < most_cuts; ++cuts) {
       const size_t end = text.find(separator);
       if (end == std::string_view::npos) break;
@@ -110,19 +114,13 @@ Tensor Substr(HostContext& op) {
   return output;
 }
 
-void SubstrShape(ShapeContext& op) {
-  const PartialShape& input = op.Input("input").shape;
-  const PartialShape& positions = op.Input("pos").shape;
-  if (input && positions) op.Output(0).shape = BroadcastDims(*input, *positions);
-}
-
 Tensor StringStrip(HostContext& op) { return MapStrings<TString>(op.Input("input"), StripSpace); }
 
 const Registration kOps([](Registry& r) {
   r.Host("StringSplit", StringSplit).Shape(SparseMatrixShapes);
   r.Host("StringSplitV2", StringSplitV2).Shape(SparseMatrixShapes);
   r.Host("StringLength", StringLength).Shape(ShapeOfFirstInput);
-  r.Host("Substr", Substr).Shape(SubstrShape);
+  r.Host("Substr", Substr).Shape(BroadcastShape);
   r.Host("StringStrip", StringStrip).Shape(ShapeOfFirstInput);
 });
 
