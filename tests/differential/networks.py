@@ -188,6 +188,16 @@ def resizes(r):
     return call(f"{op}Grad", r.array([len(x), *size, x.shape[3]]), original, **attrs)
 
 
+@generator
+def enlargements(r):
+    x = r.array([r.pick(1, 2), r.size(12, 1), r.size(12, 1), r.pick(21, 64)])
+    attrs, factor = r.pick({}, {"align_corners": True}, {"half_pixel_centers": True}), r.randint(2, 6)
+    # With half-pixel centres, whether a NaN's weight is 0 or 1e-8 depends on the reference's compiler.
+    x.flat[r.randint(x.size)] = 0 if "half_pixel_centers" in attrs else np.nan
+    size = np.int32(x.shape[1:3]) * factor + r.pick(0, 0, 1 - factor, 3)
+    return call("ResizeBilinear", x, size, **attrs)
+
+
 @generator(recorded=4, largest=3)
 def scales(r):
     x, size = images(r, np.float32), image_size(r)

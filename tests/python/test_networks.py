@@ -80,6 +80,17 @@ def test_bilinear_resizing_keeps_flat_areas_exact():
     assert (run_op("ResizeBilinear", white, [23, 3], half_pixel_centers=True) == 255).all()
 
 
+@pytest.mark.parametrize("size", [10, 15, 17])
+def test_bilinear_enlargement_interpolates_between_centres(size):
+    x, centres = floats(1, 5, 1, 64).astype(np.float32), (np.arange(size) + 0.5) * 5 / size - 0.5
+    want = np.apply_along_axis(lambda column: np.interp(centres, range(5), column), 1, x)
+    assert_allclose(run_op("ResizeBilinear", x, [size, 1], half_pixel_centers=True), want, atol=1e-5)
+
+
+def test_aligning_corners_stretches_a_single_pixel():
+    assert_allclose(run_op("ResizeArea", np.full((1, 1, 1, 1), 7, np.uint8), [3, 2], align_corners=True), 7, rtol=1e-6)
+
+
 def test_infers_shapes_with_unknown_sizes():
     g = Graph()
     x, any_size = g.placeholder(np.float32, [None, 9, 8, 3]), g.placeholder(np.float32, [1, None, None, 3])
@@ -99,5 +110,7 @@ def test_refuses_bad_windows_and_boxes():
         run_op("MaxPool", x, ksize=[1, 2, 2, 1], strides=[1, 0, 1, 1], padding="SAME")
     with raises(Code.INVALID_ARGUMENT, "spans 5 does not fit an axis of size 2"):
         run_op("Conv2D", x, np.zeros((5, 1, 1, 1), np.float32), strides=[1] * 4, padding="VALID")
+    with raises(Code.RESOURCE_EXHAUSTED, "cannot resize an axis"):
+        run_op("ResizeBicubic", x, [2**31 - 1, 2**31 - 1])
     with raises(Code.OUT_OF_RANGE, "box_ind[0] = 1 is not in [0, 1)"):
         run_op("CropAndResize", x, np.float32([[0, 0, 1, 1]]), [1], [2, 2])

@@ -24,6 +24,7 @@ auto GatherLoop(int64_t row_bytes) {
   switch (row_bytes) {
     case 1: return GatherRows<Index, 1>;
     case 2: return GatherRows<Index, 2>;
+    case 3: return GatherRows<Index, 3>;
     case 4: return GatherRows<Index, 4>;
     case 8: return GatherRows<Index, 8>;
     case 12: return GatherRows<Index, 12>;

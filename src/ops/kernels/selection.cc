@@ -1,6 +1,7 @@
 // Ops that select elements by value, so that the sizes of their results depend on the data.
 
 #include <bit>
+#include <cstring>
 
 #include "base/hash.h"
 #include "ops/host_context.h"
@@ -16,6 +17,15 @@ Tensor PositionVector(DType dtype, const Positions& positions) {
   return Tensor::FromInts(dtype, {std::ssize(positions)}, positions);
 }
 
+// Ids and labels come one by one, where a checked copy of each would cost more than finding them.
+template <size_t kBytes>
+Tensor TakeElements(const Tensor& x, const Positions& positions, Tensor taken) {
+  for (size_t i = 0; i < positions.size(); ++i) {
+    std::memcpy(taken.bytes() + i * kBytes, x.bytes() + positions[i] * kBytes, kBytes);
+  }
+  return taken;
+}
+
 // The slices of x at `positions` along `axis`.
 Tensor Take(const Tensor& x, int axis, const Positions& positions) {
   Dims dims = x.dims();
@@ -23,6 +33,10 @@ Tensor Take(const Tensor& x, int axis, const Positions& positions) {
   Tensor taken(x.dtype(), dims);
   const int64_t width = ElementCount(dims.from(axis + 1));
   const int64_t period = x.dim(axis) * width;
+  if (width == 1 && period == x.size() && kPlain.Has(x.dtype())) {
+    if (ElementSize(x.dtype()) == 4) return TakeElements<4>(x, positions, taken);
+    if (ElementSize(x.dtype()) == 8) return TakeElements<8>(x, positions, taken);
+  }
   for (int64_t to = 0, from = 0; to < taken.size(); from += period) {
     for (const int64_t position : positions) {
       taken.CopyFrom(to, x, from + position * width, width);
@@ -56,11 +70,20 @@ Tensor Where(HostContext& op) {
   const int64_t width = x.dims().back();
   Dims index(outer.size());
   const uint8_t* row = flags.data();
+  // The columns are listed a batch at a time and without a branch, which no predictor could follow.
+  constexpr int64_t kBatch = 256;
+  int64_t columns[kBatch];
   do {
-    for (int64_t column = 0; column < width; ++column) {
-      if (row[column] == 0) continue;
-      for (const int64_t coordinate : index) *out++ = coordinate;
-      *out++ = column;
+    for (int64_t first = 0; first < width; first += kBatch) {
+      int64_t count = 0;
+      for (int64_t column = first; column < std::min(first + kBatch, width); ++column) {
+        columns[count] = column;
+        count += row[column] != 0 ? 1 : 0;
+      }
+      for (const int64_t column : std::span(columns, count)) {
+        for (const int64_t coordinate : index) *out++ = coordinate;
+        *out++ = column;
+      }
     }
     row += width;
   } while (NextIndex(index, outer));

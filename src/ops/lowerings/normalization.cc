@@ -132,9 +132,17 @@ Value LocalEnergy(const OpContext& op, Value x) {
   return op.attr("bias").Float() + op.attr("alpha").Float() * SumOfNeighbours(op, x * x);
 }
 
+// Real models use the two exponents that square roots can give, at a fraction of the cost.
+Value Damping(const OpContext& op, Value energy) {
+  const float beta = op.attr("beta").Float();
+  if (beta != 0.5F && beta != 0.75F) return Power(energy, -beta);
+  const Value root = Rsqrt(energy);
+  return beta == 0.5F ? root : root * Sqrt(root);
+}
+
 Value LocalResponseNormalization(OpContext& op) {
   const Channels in(op, op.Input("input", 4));
-  return in.Narrowed(in.x * Power(LocalEnergy(op, in.x), -op.attr("beta").Float()));
+  return in.Narrowed(in.x * Damping(op, LocalEnergy(op, in.x)));
 }
 
 Value LocalResponseNormalizationGrad(OpContext& op) {
@@ -145,7 +153,7 @@ Value LocalResponseNormalizationGrad(OpContext& op) {
   RequireGradientDims(dy, y.partial_dims());
   const float beta = op.attr("beta").Float();
   const Value energy = LocalEnergy(op, in.x);
-  return in.Narrowed(dy * Power(energy, -beta) -
+  return in.Narrowed(dy * Damping(op, energy) -
                      2 * op.attr("alpha").Float() * beta * in.x * SumOfNeighbours(op, dy * y / energy));
 }
 

@@ -41,7 +41,7 @@ class TapWriter {
 
 // Input pixels for each output pixel.
 float Step(const AxisMapping& mapping) {
-  const int64_t corner = mapping.align_corners && mapping.output > 1 ? 1 : 0;
+  const int64_t corner = mapping.align_corners && std::min(mapping.input, mapping.output) > 1 ? 1 : 0;
   return static_cast<float>(mapping.input - corner) / static_cast<float>(mapping.output - corner);
 }
 
@@ -129,6 +129,38 @@ Taps LinearTaps(const AxisMapping& mapping) {
     writer.Set(i, 1, std::ceil(centre), fraction);
   }
   return writer.taps();
+}
+
+Intervals::Intervals(const Taps& linear) {
+  const int64_t outputs = linear.sources.dim(1);
+  const int32_t* below = linear.sources.data<int32_t>();
+  const int32_t* above = below + outputs;
+  const float* fraction = linear.weights.data<float>() + outputs;
+  std::vector<int64_t> starts = {0};
+  for (int64_t i = 1; i < outputs; ++i) {
+    // An output that lies right on an input starts a run, and has no use for the one above.
+    const bool continues =
+        fraction[i] != 0 && below[i] == below[i - 1] && (above[i] == above[i - 1] || fraction[i - 1] == 0);
+    if (!continues) starts.push_back(i);
+  }
+  const int64_t runs = std::ssize(starts);
+  starts.push_back(outputs);
+  int64_t slots = 0;
+  for (int64_t run = 0; run < runs; ++run) slots = std::max(slots, starts[run + 1] - starts[run]);
+
+  lower = Tensor(DType::kI32, {runs});
+  upper = Tensor(DType::kI32, {runs});
+  fractions = Tensor::Zeros(DType::kF32, {runs, slots});
+  places = Tensor(DType::kI64, {outputs});
+  for (int64_t run = 0; run < runs; ++run) {
+    lower.data<int32_t>()[run] = below[starts[run]];
+    upper.data<int32_t>()[run] = above[starts[run + 1] - 1];
+    int64_t place = run == 0 ? slots - starts[1] : run * slots;
+    for (int64_t i = starts[run]; i < starts[run + 1]; ++i, ++place) {
+      fractions.data<float>()[place] = fraction[i];
+      places.data<int64_t>()[i] = place;
+    }
+  }
 }
 
 Taps CubicTaps(const AxisMapping& mapping) {

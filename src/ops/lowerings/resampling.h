@@ -28,6 +28,16 @@ Taps LinearTaps(const AxisMapping& mapping);
 Taps CubicTaps(const AxisMapping& mapping);
 Taps AreaTaps(const AxisMapping& mapping);
 
+// Linear taps, gathered into runs of outputs that lie between the same two inputs. Each run has as many slots
+// as the longest.
+struct Intervals {
+  explicit Intervals(const Taps& linear);
+
+  Tensor lower, upper;  // int32[runs]
+  Tensor fractions;     // float32[runs, slots]
+  Tensor places;        // int64[outputs], among all slots. They are consecutive where the runs are regular.
+};
+
 // For output = input * scale + translation, with a kernel such as "lanczos3". Antialiasing widens the kernel
 // where the image shrinks.
 Taps KernelTaps(const AxisMapping& mapping, float scale, float translation, std::string_view kernel,

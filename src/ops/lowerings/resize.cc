@@ -11,6 +11,10 @@ namespace {
 // Up to this many taps, a sum written out fuses into one pass; past it, one gather and a reduction are
 // smaller.
 constexpr int64_t kMostUnrolledTaps = 8;
+// Broadcasting a row costs about as much as computing this many of its elements.
+constexpr int64_t kLeastRepeatedRow = 64;
+// Past this, float32 cannot tell pixels apart, and the taps alone would take gigabytes.
+constexpr int64_t kLargestSize = int64_t{1} << 24;
 
 bool Is(const OpContext& op, std::string_view method) { return op.op_name().starts_with(method); }
 
@@ -22,6 +26,10 @@ Taps TapsOf(const OpContext& op, int axis, int64_t input, int64_t output) {
           "align_corners and half_pixel_centers cannot both be true");
   Require(std::min(input, output) > 0 && std::max(input, output) <= INT32_MAX,
           "an image's sizes must be positive and fit in int32, but {} is to be resized to {}", input, output);
+  if (output > kLargestSize) {
+    Fail(Code::kResourceExhausted, "cannot resize an axis to {} pixels; the limit is {}", output,
+         kLargestSize);
+  }
   if (Is(op, "ResizeNearestNeighbor")) return NearestTaps(mapping);
   if (Is(op, "ResizeBilinear")) return LinearTaps(mapping);
   if (Is(op, "ResizeBicubic")) return CubicTaps(mapping);
@@ -47,11 +55,20 @@ Value ResizeAxis(const OpContext& op, Value x, int axis, int64_t size) {
   };
   const int64_t count = taps.sources.dim(0);
   if (count > kMostUnrolledTaps) return ReduceSum(pixels(taps.sources) * weights(taps.weights), {axis});
+  const bool is_linear = Is(op, "ResizeBilinear");
+  if (is_linear && size >= 2 * x.dim(axis) && ElementCount(x.dims().from(axis + 1)) >= kLeastRepeatedRow) {
+    // Broadcasting each pair of neighbours saves writing both out at the full size.
+    const Intervals intervals(taps);
+    const Value lower = ExpandDims(pixels(intervals.lower), axis + 1);
+    const Value upper = ExpandDims(pixels(intervals.upper), axis + 1);
+    const Value fractions = weights(intervals.fractions);
+    const Value slots = Select(Equal(fractions, 0), lower, lower + (upper - lower) * fractions);
+    return Gather(Collapse(slots, axis, axis + 2), builder.Constant(intervals.places), axis);
+  }
   const Value first = pixels(taps.sources.Row(0));
   if (Is(op, "ResizeNearestNeighbor")) return first;
   // In this form, flat areas keep their value exactly.
-  if (Is(op, "ResizeBilinear"))
-    return first + (pixels(taps.sources.Row(1)) - first) * weights(taps.weights.Row(1));
+  if (is_linear) return first + (pixels(taps.sources.Row(1)) - first) * weights(taps.weights.Row(1));
   Value sum = first * weights(taps.weights.Row(0));
   for (int64_t tap = 1; tap < count; ++tap) {
     sum = sum + pixels(taps.sources.Row(tap)) * weights(taps.weights.Row(tap));
