@@ -32,7 +32,7 @@ def random_tensors(seed: int) -> dict[str, np.ndarray]:
         if seed > 0 and dtype != "O" and rng.random() < 0.2:
             shape = [int(rng.integers(9000, 90000)), 3]
         values = rng.integers(0, 300, shape)
-        texts = np.array([rng.bytes(n) for n in values.flat] if dtype == "O" else [], object)
+        texts = np.array([rng.bytes(int(n)) for n in values.flat] if dtype == "O" else [], np.object_)
         tensors[f"{rng.bytes(50).hex()}/é{i}"] = texts.reshape(shape) if dtype == "O" else values.astype(dtype)
     return tensors
 

@@ -222,8 +222,8 @@ node { name: "s" op: "Const" attr { key: "dtype" value { type: DT_STRING } }
 
 
 def test_reads_a_text_graph(tmp_path):
-    (tmp_path / "graph.pbtxt").write_text(TEXT_GRAPH, "utf-8-sig", newline="\r\n")
-    millrace("run", "graph.pbtxt", "--fetch", "ab", "--fetch", "s", "--output", ".")
+    (tmp_path / "graph.PBTXT").write_text(TEXT_GRAPH, "utf-8-sig", newline="\r\n")
+    millrace("run", "graph.PBTXT", "--fetch", "ab", "--fetch", "s", "--output", ".")
     assert np.load("ab.npy").tolist() == [-15, 0.5, np.inf, 0, -np.inf]
     assert np.load("s.npy").item().decode() == 'AB\n"é#'
 
