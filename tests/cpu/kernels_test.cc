@@ -20,7 +20,7 @@ Tensor Floats(const Dims& dims, DType dtype = DType::kF32) {
 TEST(Copy, TransposesAndReversesEveryElementSize) {
   for (const DType dtype :
        {DType::kU8, DType::kI16, DType::kF32, DType::kI64, DType::kC128, DType::kString}) {
-    for (const Dims& dims : {Dims{3, 67, 131}, Dims{150, 33, 2}, Dims{17, 2, 300}}) {
+    for (const Dims& dims : {Dims{3, 67, 131}, Dims{150, 33, 2}, Dims{17, 3, 256}, Dims{2, 70, 3}}) {
       ExpectAgreement(
           {Floats(dims, dtype)},
           [](const Values& x) {
@@ -33,7 +33,7 @@ TEST(Copy, TransposesAndReversesEveryElementSize) {
 }
 
 TEST(Reduce, TakesAnyAxesOfLargeArrays) {
-  for (const Dims& dims : {Dims{3, 9001, 2}, Dims{40, 2, 1100}, Dims{2, 3, 8200}}) {
+  for (const Dims& dims : {Dims{3, 9001, 2}, Dims{40, 2, 1100}, Dims{2, 3, 8200}, Dims{900, 4, 3}}) {
     ExpectAgreement(
         {Floats(dims)},
         [](const Values& x) {
@@ -62,7 +62,7 @@ TEST(Reduce, LongSumsKeepTheirSmallTerms) {
 }
 
 TEST(Program, NormalisesRowsOfAnyLength) {
-  for (const int64_t length : {2, 7, 16, 100, 1500, 9000}) {
+  for (const int64_t length : {2, 3, 4, 7, 16, 100, 1500, 9000}) {
     ExpectAgreement({Floats({20000 / length, length}), Floats({length})}, [&](const Values& x) {
       const Value centred = x[0] - ReduceSum(x[0], {1}, true) / length;
       return Values{centred * Rsqrt(ReduceSum(centred * centred, {1}, true) / length + 1) * x[1]};
@@ -83,6 +83,14 @@ TEST(Fft, TakesAnyLength) {
           },
           dtype == DType::kF32 ? 3e-5 : 1e-12);
     }
+  }
+}
+
+TEST(Philox, CarriesThroughEveryWordOfTheCounter) {
+  for (const uint32_t second : {7U, UINT32_MAX}) {
+    ExpectAgreement({Tensor::Vector<uint32_t>({1, UINT32_MAX}),
+                     Tensor::Vector<uint32_t>({UINT32_MAX - 20, second, UINT32_MAX, 3})},
+                    [](const Values& x) { return Values{Philox(x[0], x[1], 4099)}; });
   }
 }
 

@@ -27,6 +27,10 @@ constexpr Function kFunctions[] = {
     {Opcode::kRsqrt, [](long double x) { return 1 / sqrtl(x); }, 2},
     {Opcode::kSin, sinl, 2.5},
     {Opcode::kCos, cosl, 2.5},
+    {Opcode::kTan, tanl, 4},
+    {Opcode::kAsin, asinl, 4},
+    {Opcode::kAcos, acosl, 4},
+    {Opcode::kAtan, atanl, 3},
     {Opcode::kErf, erfl, 7},
     {Opcode::kErfc, erfcl, 8},
 };
@@ -106,6 +110,35 @@ TEST(VectorMath, PowerIsWithinAnUlp) {
           << bases[i] << " to the power " << exponents[i];
     }
   });
+}
+
+TEST(VectorMath, ConversionsMatchTheScalarOnes) {
+  std::vector<uint16_t> patterns(1 << 16);
+  std::iota(patterns.begin(), patterns.end(), 0);
+  std::vector<float> floats = Arguments<float>();
+  // Halfway between two float16s, and between two bfloat16s.
+  for (int i = 0; i < 64; ++i) floats.insert(floats.end(), {1 + i * 0x1p-11F, 1 + i * 0x1p-8F, i * 0x1p-25F});
+  ExpectAgreement(
+      {Tensor::Vector(patterns), Tensor::Vector(floats)},
+      [](const ir::Values& x) {
+        ir::Values results = {Cast(Bitcast(x[0], DType::kF16), DType::kF32),
+                              Cast(Bitcast(x[0], DType::kBF16), DType::kF32)};
+        for (const DType dtype : {DType::kF16, DType::kBF16, DType::kU8, DType::kI8, DType::kI32})
+          results.push_back(Cast(x[1], dtype));
+        return results;
+      },
+      0);
+}
+
+TEST(VectorMath, AnglesAndSizesOfPointsAreRightOnTheAxesAndAtInfinity) {
+  const Tensor values = Literal("f32[10]", "{0, -0, 1, -1, 0.3, -7, 3e38, inf, -inf, nan}");
+  ExpectAgreement(
+      {values},
+      [](const ir::Values& x) {
+        const ir::Value y = ExpandDims(x[0], 1);
+        return ir::Values{Atan2(y, x[0]), Abs(Complex(x[0], y))};
+      },
+      3e-7);
 }
 
 TEST(VectorMath, GivesTheSameBitsFusedOrAloneAndInAnyLane) {

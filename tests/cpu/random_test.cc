@@ -1,4 +1,6 @@
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -16,13 +18,28 @@ uint64_t Seeds(uint64_t usual) {
   return usual * (effort != nullptr ? std::strtoull(effort, nullptr, 10) : 1);
 }
 
+// A copy that ends where an unreadable page begins.
+Tensor Fenced(const Tensor& tensor) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t room = RoundUp(tensor.byte_size(), page);
+  void* memory = mmap(nullptr, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mprotect(static_cast<char*>(memory) + room, page, PROT_NONE);
+  const auto unmap = [](void* data, size_t bytes, void*) { munmap(data, bytes); };
+  Tensor copy(tensor.dtype(), tensor.dims(), Buffer::Adopt(memory, room + page, unmap, nullptr),
+              room - tensor.byte_size());
+  std::copy_n(tensor.bytes(), tensor.byte_size(), copy.bytes());
+  return copy;
+}
+
 void ExpectAgreementOnSeeds(uint64_t seeds, const RandomOptions& options, int threads) {
   for (uint64_t seed = 0; seed < seeds && !::testing::Test::HasFailure(); ++seed) {
     const RandomCase test = RandomComputation(seed, options);
     // The passes would hide many of the shapes of IR that the back end must take.
     const ir::ComputationPtr plain = passes::WidenHalves(test.computation);
+    std::vector<Tensor> fenced;
+    for (const Tensor& argument : test.arguments) fenced.push_back(Fenced(argument));
     ForEachTarget([&] {
-      EXPECT_TRUE(AgreesWithInterpreter(test, [&] { return LowerAndRun(plain, test.arguments, threads); }))
+      EXPECT_TRUE(AgreesWithInterpreter(test, [&] { return LowerAndRun(plain, fenced, threads); }))
           << "seed " << seed;
     });
     EXPECT_TRUE(AgreesWithInterpreter(test,

@@ -117,6 +117,39 @@ HWY_INLINE bool Transpose(std::byte* to, const std::byte* from, const Block bloc
   return true;
 }
 
+// Two or three planes to pixels, and back: the transposes that are too narrow for a square.
+template <typename T>
+HWY_INLINE bool Interleave(T* to, const T* from, const Block block) {
+  const hn::ScalableTag<T> d;
+  const int64_t lanes = hn::Lanes(d);
+  const auto is_few = [](int64_t count) HWY_ATTR { return count == 2 || count == 3; };
+  if (is_few(block.columns) && block.to_row == block.columns && block.rows >= lanes) {
+    for (int64_t row = 0; row < block.rows; row += lanes) {
+      const int64_t i = std::min(row, block.rows - lanes);
+      const auto a = hn::LoadU(d, from + i);
+      const auto b = hn::LoadU(d, from + block.from_column + i);
+      if (block.columns == 2) hn::StoreInterleaved2(a, b, d, to + 2 * i);
+      if (block.columns == 3)
+        hn::StoreInterleaved3(a, b, hn::LoadU(d, from + 2 * block.from_column + i), d, to + 3 * i);
+    }
+    return true;
+  }
+  if (!is_few(block.rows) || block.from_column != block.rows || block.columns < lanes) return false;
+  for (int64_t column = 0; column < block.columns; column += lanes) {
+    const int64_t j = std::min(column, block.columns - lanes);
+    hn::Vec<decltype(d)> a, b, c;
+    if (block.rows == 2) {
+      hn::LoadInterleaved2(d, from + 2 * j, a, b);
+    } else {
+      hn::LoadInterleaved3(d, from + 3 * j, a, b, c);
+      hn::StoreU(c, d, to + 2 * block.to_row + j);
+    }
+    hn::StoreU(a, d, to + j);
+    hn::StoreU(b, d, to + block.to_row + j);
+  }
+  return true;
+}
+
 template <int64_t kSize>
 HWY_INLINE bool CopyWithVectors(std::byte* to, const std::byte* from, const Block& block) {
   if (block.from_column == 1) {
@@ -125,6 +158,11 @@ HWY_INLINE bool CopyWithVectors(std::byte* to, const std::byte* from, const Bloc
   }
   if constexpr (kSize <= 8) {
     using T = hwy::UnsignedFromSize<kSize>;
+    if constexpr (kSize == 4) {
+      if (block.from_row == 1 &&
+          Interleave(reinterpret_cast<T*>(to), reinterpret_cast<const T*>(from), block))
+        return true;
+    }
     if (block.from_column == 0) return CopyRows<0, T>(to, from, block);
     if constexpr (kSize >= 4) {
       if (block.from_column == -1) return CopyRows<-1, T>(to, from, block);

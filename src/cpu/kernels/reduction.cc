@@ -15,6 +15,7 @@ PartialReduction::PartialReduction(ir::Combiner combiner, DType dtype, AxisSplit
     : split_(split),
       element_size_(ElementSize(dtype)),
       join_(combiner, dtype),
+      copy_(BlockCopyFor(element_size_)),
       reduce_row_(RowReduction(combiner, dtype)),
       tile_rows_(std::max<int64_t>(kTile / split.inner, 1)),
       part_rows_(split.inner == 1 ? kTile : tile_rows_ * kTilesPerPart),
@@ -41,7 +42,31 @@ void PartialReduction::ReduceColumns(const Frame& frame, const Program& program,
   std::memcpy(out, total, row_bytes);
 }
 
+// A tile holds many planes. Their first rows are gathered, then their second rows, and so on.
+void PartialReduction::ReduceSmallPlanes(const Frame& frame, const Program& program, std::byte* out) const {
+  const int64_t plane = split_.length * split_.inner;
+  const int64_t row_bytes = split_.inner * element_size_;
+  ForPieces(
+      frame.workers, split_.outer, program.Cycles(plane) + plane,
+      [&](int64_t first, int64_t last, int worker) {
+        std::byte* tiles = frame.TilesOf(worker);
+        std::byte* terms = tiles + program.tile_bytes();
+        for (; first < last; first += kTile / plane) {
+          const Block rows = {std::min(kTile / plane, last - first), split_.inner, plane, 1, split_.inner};
+          const std::byte* tile = program.RunTile(frame, tiles, first * plane, rows.rows * plane);
+          std::byte* totals = out + first * row_bytes;
+          copy_(totals, tile, rows);
+          for (int64_t i = 1; i < split_.length; ++i) {
+            copy_(terms, tile + i * row_bytes, rows);
+            join_(totals, totals, terms, rows.rows * split_.inner);
+          }
+        }
+      });
+}
+
 void PartialReduction::Run(const Frame& frame, const Program& program, std::byte* out) const {
+  if (split_.length <= kTilesPerPart && 8 * split_.length * split_.inner <= kTile)
+    return ReduceSmallPlanes(frame, program, out);
   const int64_t across = CeilDiv(split_.inner, kTile);
   const int64_t width = RoundUp(CeilDiv(split_.inner, across), across > 1 ? kBlock : 1);
   const int64_t elements = std::min(part_rows_, split_.length) * width;

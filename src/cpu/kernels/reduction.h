@@ -30,9 +30,12 @@ class PartialReduction {
   void ReduceColumns(const Frame& frame, const Program& program, std::byte* tiles, int64_t first,
                      int64_t rows, int64_t width, std::byte* out) const;
 
+  void ReduceSmallPlanes(const Frame& frame, const Program& program, std::byte* out) const;
+
   AxisSplit split_;
   int64_t element_size_;
   Joiner join_;
+  BlockCopy copy_;
   StepFunction reduce_row_;
   int64_t tile_rows_;
   int64_t part_rows_;

@@ -70,6 +70,16 @@ void StridedCopy::ChooseBlock(SmallVector<Axis, 4> axes) {
   piece_rows_ = std::min(rows_.size, elements / piece_columns_);
   pieces_ = CeilDiv(rows_.size, piece_rows_) * CeilDiv(columns_.size, piece_columns_);
   for (const Axis& axis : outer_) pieces_ *= axis.size;
+  stages_ = transposes && rows_.from == 1 && columns_.from * element_size_ % 1024 == 0;
+}
+
+// A transpose comes back to each source line several times. Lines that are a large power of two apart would
+// have evicted each other from L1 by then, so those are first copied side by side.
+void StridedCopy::CopyPiece(std::byte* to, const std::byte* from, const Block& block) const {
+  if (!stages_) return copy_(to, from, block);
+  alignas(64) std::byte staged[kPieceBytes];
+  copy_(staged, from, {block.columns, block.rows, block.from_column, 1, block.rows});
+  copy_(to, staged, {block.rows, block.columns, 1, block.rows, block.to_row, block.to_column});
 }
 
 void StridedCopy::Run(std::byte* to, const std::byte* from, const Workers& workers) const {
@@ -92,7 +102,7 @@ void StridedCopy::Run(std::byte* to, const std::byte* from, const Workers& worke
       Block block = whole;
       block.rows = std::min(piece_rows_, rows_.size - row);
       block.columns = std::min(piece_columns_, columns_.size - column);
-      copy_(to + target * element_size_, from + source * element_size_, block);
+      CopyPiece(to + target * element_size_, from + source * element_size_, block);
     }
   });
 }

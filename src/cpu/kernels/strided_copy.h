@@ -21,6 +21,7 @@ class StridedCopy {
   };
 
   void ChooseBlock(SmallVector<Axis, 4> axes);
+  void CopyPiece(std::byte* to, const std::byte* from, const Block& block) const;
 
   int64_t element_size_;
   BlockCopy copy_;
@@ -31,6 +32,7 @@ class StridedCopy {
   int64_t piece_rows_;
   int64_t piece_columns_;
   int64_t pieces_;
+  bool stages_ = false;
 };
 
 // Reads any row-major range of an array into dense memory.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "base/buffer.h"
 #include "cpu/plan/frame.h"
@@ -22,8 +23,15 @@ struct Candidate {
 template <typename T>
 int64_t KeyOf(T x) {
   if constexpr (std::is_floating_point_v<T>) {
-    const int64_t magnitude = std::bit_cast<int64_t>(static_cast<double>(x)) & INT64_MAX;
-    return x != x ? INT64_MAX : x < 0 ? -magnitude : magnitude;
+    using Word = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+    const int64_t magnitude = std::bit_cast<Word>(x) & std::numeric_limits<Word>::max();
+    // At the top of the key, so that the rest of it is zeros whatever the sign.
+    constexpr int kShift = 64 - 8 * sizeof(T);
+    return (x != x   ? std::numeric_limits<Word>::max()
+            : x == 0 ? 0
+            : x < 0  ? -magnitude
+                     : magnitude)
+           << kShift;
   } else if constexpr (std::is_same_v<T, uint64_t>) {
     return static_cast<int64_t>(x ^ uint64_t{1} << 63);
   } else {
@@ -40,9 +48,36 @@ int64_t KeepBest(Candidate* candidates, int64_t count, int64_t k) {
   return candidates[k - 1].index;
 }
 
-void WriteBest(int32_t* out, Candidate* candidates, int64_t count, int64_t k) {
-  if (count > k) KeepBest(candidates, count, k);
-  std::sort(candidates, candidates + k);
+// Stable, a byte at a time from the lowest, leaving out the bytes in which all keys agree. Returns whichever
+// of the two arrays holds the result.
+Candidate* SortByKey(Candidate* from, Candidate* to, int64_t count) {
+  uint64_t varying = 0;
+  for (int64_t i = 0; i < count; ++i) varying |= from[i].key ^ from[0].key;
+  for (int shift = 0; shift < 64; shift += 8) {
+    if ((varying >> shift & 0xff) == 0) continue;
+    const auto digit = [&](const Candidate& x) {
+      return static_cast<uint64_t>(x.key ^ INT64_MAX) >> shift & 0xff;
+    };
+    uint32_t starts[256] = {};
+    for (int64_t i = 0; i < count; ++i) ++starts[digit(from[i])];
+    std::exclusive_scan(starts, starts + 256, starts, uint32_t{0});
+    for (int64_t i = 0; i < count; ++i) to[starts[digit(from[i])]++] = from[i];
+    std::swap(from, to);
+  }
+  return from;
+}
+
+// A radix sort overtakes comparisons at about this many elements.
+constexpr int64_t kLeastRadixSort = 128;
+
+// `is_whole_row` says that the candidates are still in order, and have as much room again after them.
+void WriteBest(int32_t* out, Candidate* candidates, int64_t count, int64_t k, bool is_whole_row) {
+  if (is_whole_row && k >= kLeastRadixSort) {
+    candidates = SortByKey(candidates, candidates + count, count);
+  } else {
+    if (count > k) KeepBest(candidates, count, k);
+    std::sort(candidates, candidates + k);
+  }
   for (int64_t i = 0; i < k; ++i) out[i] = candidates[i].index;
 }
 
@@ -84,7 +119,7 @@ void Select(int32_t* out, const std::byte* bytes, int64_t length, int64_t k, std
       candidates[count++] = {KeyOf(row[i]), static_cast<int32_t>(i)};
     }
   }
-  WriteBest(out, candidates, count, k);
+  WriteBest(out, candidates, count, k, capacity == length);
 }
 
 }  // namespace
@@ -97,7 +132,7 @@ TopK::TopK(DType dtype, int64_t rows, int64_t length, int64_t k)
       length_(length),
       k_(k),
       row_bytes_(length * ElementSize(dtype)),
-      scratch_bytes_(k == 1 ? 0 : RoundUp(Capacity(length, k) * sizeof(Candidate), kBufferAlignment)) {}
+      scratch_bytes_(k == 1 ? 0 : RoundUp(2 * Capacity(length, k) * sizeof(Candidate), kBufferAlignment)) {}
 
 void TopK::Run(std::byte* out, const std::byte* in, std::byte* scratch, const Workers& workers) const {
   ForPieces(workers, rows_, length_ / 2 + 64 * k_, [&](int64_t row, int64_t last, int worker) {

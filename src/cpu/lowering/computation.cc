@@ -1,8 +1,8 @@
 #include "cpu/kernels/fft.h"
+#include "cpu/kernels/philox.h"
 #include "cpu/kernels/top_k.h"
 #include "cpu/lowering/fused_program.h"
 #include "cpu/lowering/scope.h"
-#include "ir/scalar.h"
 
 namespace millrace::cpu {
 namespace {
@@ -38,14 +38,12 @@ void LowerPhilox(Scope& scope, const Instruction& x) {
   const View counter = scope.DenseOperand(x, 1);
   const View out = scope.Output(x);
   scope.plan.Emit(
-      [key = key.address(), counter = counter.address(), to = out.address(),
+      [fill = PhiloxForTarget(), key = key.address(), counter = counter.address(), to = out.address(),
        rows = x.type.dims[0]](Frame& frame) {
-        constexpr int64_t kRowCycles = 30;
+        constexpr int64_t kRowCycles = 10;
         ForPieces(frame.workers, rows, kRowCycles, [&](int64_t first, int64_t last, int) {
-          const ir::PhiloxKey own_key = *frame.At<ir::PhiloxKey>(key);
-          const ir::PhiloxWords start = *frame.At<ir::PhiloxWords>(counter);
-          auto* words = frame.At<ir::PhiloxWords>(to);
-          for (int64_t row = first; row < last; ++row) words[row] = ir::PhiloxBlock(own_key, start, row);
+          fill(frame.At<ir::PhiloxWords>(to), *frame.At<ir::PhiloxKey>(key),
+               *frame.At<ir::PhiloxWords>(counter), first, last);
         });
       },
       {&key, &counter, &out});

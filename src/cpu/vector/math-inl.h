@@ -231,12 +231,19 @@ HWY_NOINLINE V WithRareLanes(Mask ordinary, V results, V a, V b, float (*functio
   for (size_t i = 0; i < hn::Lanes(d); ++i) lanes[0][i] = function(lanes[0][i], lanes[1][i]);
   return hn::IfThenElse(ordinary, results, hn::LoadU(d, lanes[0]));
 }
-inline float LibrarySin(float x, float) { return std::sin(x); }
-inline float LibraryCos(float x, float) { return std::cos(x); }
 inline float LibraryPow(float x, float y) { return std::pow(x, y); }
+inline float LibraryAtan2(float y, float x) { return std::atan2(y, x); }
 
-template <bool kCosine, class V>
-HWY_INLINE V SinOrCos(V x) {
+enum class Circular { kSin, kCos, kTan };
+
+template <Circular kWhich>
+float LibraryCircular(float x, float /*unused*/) {
+  return kWhich == Circular::kSin ? std::sin(x) : kWhich == Circular::kCos ? std::cos(x) : std::tan(x);
+}
+
+template <Circular kWhich, class V>
+HWY_INLINE V CircularOf(V x) {
+  constexpr bool kCosine = kWhich == Circular::kCos;
   const hn::DFromV<V> d;
   const Bits<V> du;
   // Pi / 2 in pieces of 11 bits, whose products with a count of quarter turns below 2^13 are exact.
@@ -252,11 +259,40 @@ HWY_INLINE V SinOrCos(V x) {
   const V sine = hn::MulAdd(r * square, Polynomial(square, -0.166666538, 0.00833213329, -0.000195114582), r);
   const V cosine = Polynomial(square, 1, -0.5, 0.0416666195, -0.00138866284, 2.43785998e-05);  // 4e-9, 7e-11
   const auto quadrant = hn::BitCast(du, turns + Splat<V>(0x1p23 + kCosine));
-  const V value = hn::IfThenElse(hn::RebindMask(d, hn::TestBit(quadrant, hn::Set(du, 1))), cosine, sine);
-  const V sign = hn::Xor(hn::BitCast(d, hn::ShiftLeft<30>(quadrant)), kCosine ? Splat<V>(0) : x);
+  const auto is_odd = hn::RebindMask(d, hn::TestBit(quadrant, hn::Set(du, 1)));
+  V value = hn::IfThenElse(is_odd, cosine, sine);
+  if constexpr (kWhich == Circular::kTan) value = value / hn::IfThenElse(is_odd, sine, cosine);
+  // The tangent changes sign with each quarter turn, and the others with each half.
+  const V flips = hn::BitCast(d, hn::ShiftLeft < kWhich == Circular::kTan ? 31 : 30 > (quadrant));
+  const V sign = kCosine ? flips : hn::Xor(flips, x);
   const V result = hn::Xor(value, hn::And(sign, Splat<V>(-0.0)));
   if (HWY_LIKELY(hn::AllTrue(d, ordinary))) return result;
-  return WithRareLanes(ordinary, result, x, x, kCosine ? LibraryCos : LibrarySin);
+  return WithRareLanes(ordinary, result, x, x, LibraryCircular<kWhich>);
+}
+
+template <class V>
+HWY_INLINE V Atan2(V y, V x) {  // 1.7e-08
+  const hn::DFromV<V> d;
+  const auto is_steep = hn::Gt(hn::Abs(y), hn::Abs(x));
+  const V longer = hn::IfThenElse(is_steep, y, x);
+  const V t =
+      hn::IfThenZeroElse(hn::Eq(longer, Splat<V>(0)), hn::Abs(hn::IfThenElse(is_steep, x, y) / longer));
+  V angle = hn::MulAdd(t * t * t,
+                       Polynomial(t * t, -0.333331525, 0.199937731, -0.142110556, 0.106660046, -0.0755221471,
+                                  0.0432118624, -0.0163679291, 0.00292069232),
+                       t);
+  angle = hn::IfThenElse(is_steep, Splat<V>(std::numbers::pi / 2) - angle, angle);
+  const auto is_left = hn::Lt(hn::CopySignToAbs(Splat<V>(1), x), Splat<V>(0));
+  const V result = hn::CopySignToAbs(hn::IfThenElse(is_left, Splat<V>(std::numbers::pi) - angle, angle), y);
+  const auto ordinary = hn::And(hn::IsFinite(x), hn::IsFinite(y));
+  if (HWY_LIKELY(hn::AllTrue(d, ordinary))) return result;
+  return WithRareLanes(ordinary, result, y, x, LibraryAtan2);
+}
+
+// The other side of a right triangle whose hypotenuse is 1.
+template <class V>
+HWY_INLINE V OtherSide(V x) {
+  return hn::Sqrt((Splat<V>(1) - x) * (Splat<V>(1) + x));
 }
 
 // 2^(y log2 x) for a finite x that is not negative, in float64 but only to the digits that float32 needs:

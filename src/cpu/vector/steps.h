@@ -28,6 +28,8 @@ struct Operation {
 StepFunction ScalarStep(const Operation& operation);
 // Works in blocks. Null unless the operation is a common one.
 StepFunction VectorStep(const Operation& operation);
+// Its share of convert, and of what makes real numbers from complex ones.
+StepFunction VectorConversion(const Operation& operation);
 // In blocks of float32: outer(inner(a, b), c), or outer(c, inner(a, b)) if `swapped`, rounding after each.
 // With a unary `inner` it is outer(inner(a), b). Null unless the pair is a common one.
 StepFunction PairStep(ir::Opcode inner, ir::Opcode outer, bool swapped);

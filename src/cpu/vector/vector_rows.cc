@@ -1,0 +1,131 @@
+#include "cpu/target.h"
+#include "cpu/vector/steps.h"
+#include "ir/scalar.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/vector/vector_rows.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/vector/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::cpu::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_SCALAR
+
+StepFunction FindRowReduction(Opcode, DType) { return nullptr; }
+
+#else
+
+template <Opcode kOp, class D, class V>
+HWY_INLINE hn::TFromD<D> ReduceLanes(D d, V lanes) {
+  if constexpr (kOp == kAdd) return hn::GetLane(hn::SumOfLanes(d, lanes));
+  if constexpr (std::is_floating_point_v<hn::TFromD<D>>) {
+    if (!hn::AllFalse(d, hn::IsNaN(lanes))) return NAN;
+  }
+  return hn::GetLane(kOp == kMaximum ? hn::MaxOfLanes(d, lanes) : hn::MinOfLanes(d, lanes));
+}
+
+// For a row of at least one vector.
+template <Opcode kOp, typename T>
+HWY_INLINE T ReduceRow(const T* row, int64_t length) {
+  using Join = Arithmetic<kOp>;
+  const hn::ScalableTag<T> d;
+  const int64_t lanes = hn::Lanes(d);
+  auto total = hn::LoadU(d, row);
+  int64_t i = lanes;
+  // Each step joins four vectors among themselves first, which hides the latency and shortens the chain of
+  // roundings.
+  for (; i + 4 * lanes <= length; i += 4 * lanes) {
+    total = Join::Of(
+        total, Join::Of(Join::Of(hn::LoadU(d, row + i), hn::LoadU(d, row + i + lanes)),
+                        Join::Of(hn::LoadU(d, row + i + 2 * lanes), hn::LoadU(d, row + i + 3 * lanes))));
+  }
+  for (; i + lanes <= length; i += lanes) total = Join::Of(total, hn::LoadU(d, row + i));
+  if (i < length) {
+    const auto overlap = hn::FirstN(d, i + lanes - length);
+    total = hn::IfThenElse(overlap, total, Join::Of(total, hn::LoadU(d, row + length - lanes)));
+  }
+  return ReduceLanes<kOp>(d, total);
+}
+
+// Rows of a few elements, such as coordinates, with one row in each lane. Returns how many it did.
+template <Opcode kOp, typename T>
+HWY_INLINE int64_t ReduceTinyRows(T* results, const T* row, int64_t rows, int64_t length) {
+  using Join = Arithmetic<kOp>;
+  const hn::ScalableTag<T> d;
+  const int64_t lanes = hn::Lanes(d);
+  hn::Vec<decltype(d)> a, b, c, e;
+  int64_t i = 0;
+  for (; i + lanes <= rows; i += lanes, row += lanes * length) {
+    if (length == 2) {
+      hn::LoadInterleaved2(d, row, a, b);
+      hn::StoreU(Join::Of(a, b), d, results + i);
+    } else if (length == 3) {
+      hn::LoadInterleaved3(d, row, a, b, c);
+      hn::StoreU(Join::Of(Join::Of(a, b), c), d, results + i);
+    } else {
+      hn::LoadInterleaved4(d, row, a, b, c, e);
+      hn::StoreU(Join::Of(Join::Of(Join::Of(a, b), c), e), d, results + i);
+    }
+  }
+  return i;
+}
+
+template <typename T, Opcode kOp>
+void ReduceRows(void* out, const void* a, const void*, const void*, int64_t rows, int64_t length) {
+  const T* row = static_cast<const T*>(a);
+  T* results = static_cast<T*>(out);
+  const bool is_tiny = length >= 2 && length <= 4;
+  if (!is_tiny && length >= hn::Lanes(hn::ScalableTag<T>())) {
+    for (int64_t i = 0; i < rows; ++i, row += length) results[i] = ReduceRow<kOp>(row, length);
+    return;
+  }
+  int64_t i = 0;
+  if constexpr (std::is_floating_point_v<T>)
+    i = is_tiny ? ReduceTinyRows<kOp>(results, row, rows, length) : 0;
+  for (row += i * length; i < rows; ++i, row += length) {
+    T total = row[0];
+    for (int64_t j = 1; j < length; ++j) total = ir::ApplyBinary<kOp>(total, row[j]);
+    results[i] = total;
+  }
+}
+
+template <typename T>
+StepFunction RowReductionOf(Opcode opcode) {
+  switch (opcode) {
+    case kAdd: return ReduceRows<T, kAdd>;
+    case kMaximum: return ReduceRows<T, kMaximum>;
+    case kMinimum: return ReduceRows<T, kMinimum>;
+    default: return nullptr;
+  }
+}
+
+StepFunction FindRowReduction(Opcode opcode, DType dtype) {
+  switch (dtype) {
+    case DType::kF32: return RowReductionOf<float>(opcode);
+    case DType::kF64: return RowReductionOf<double>(opcode);
+    case DType::kI32: return RowReductionOf<int32_t>(opcode);
+    case DType::kI64: return RowReductionOf<int64_t>(opcode);
+    default: return nullptr;
+  }
+}
+
+#endif
+
+}  // namespace
+}  // namespace millrace::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace millrace::cpu {
+
+StepFunction RowReduction(ir::Combiner combiner, DType dtype) {
+  const StepFunction step = MILLRACE_FOR_TARGET(FindRowReduction)(OpcodeOf(combiner), dtype);
+  return step != nullptr ? step : ScalarRowReduction(combiner, dtype);
+}
+
+}  // namespace millrace::cpu
+#endif
