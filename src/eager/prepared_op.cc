@@ -1,7 +1,6 @@
 #include "eager/prepared_op.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 
 #include "ops/shape_inference.h"
@@ -11,18 +10,6 @@ namespace millrace::eager {
 namespace {
 
 constexpr size_t kMostRecentOps = 2048;
-
-// Room for some tensors, on the stack for the few that most ops have.
-class TensorScratch {
- public:
-  explicit TensorScratch(size_t count) : many_(count > few_.size() ? count : 0), count_(count) {}
-  std::span<Tensor> get() { return {many_.empty() ? few_.data() : many_.data(), count_}; }
-
- private:
-  std::array<Tensor, 2> few_;
-  std::vector<Tensor> many_;
-  size_t count_;
-};
 
 bool IsBorrowed(const Tensor& output, std::span<Handle* const> inputs) {
   if (output.buffer().is_unique()) return false;
@@ -72,7 +59,7 @@ void EagerGraph::Run(std::span<Handle* const> inputs,
                      FunctionRef<void(size_t, Tensor&, bool)> deliver) const {
   runtime::TensorPointers arguments;
   for (const Handle* input : inputs) arguments.push_back(&input->Wait());
-  TensorScratch scratch(program_->results.size());
+  runtime::TensorScratch scratch(program_->results.size());
   const std::span<Tensor> outputs = scratch.get();
   runtime::Run run(workspace_->engine, {}, arguments);
   runtime::Execute(*program_, run, arguments, outputs);

@@ -172,6 +172,12 @@ TensorPointers PointersTo(std::span<const Tensor> tensors) {
 
 void Execute(const Program& program, Run& run, std::span<const Tensor* const> arguments,
              std::span<Tensor> results) {
+  if (!program.steps.empty()) {
+    // The usual case for an eager op or a small model, where filling a frame would be a third of the call.
+    if (const auto whole = program.segments[0].get().FindWholeProgram(arguments)) {
+      return whole->Run(arguments, results, run.cancellation);
+    }
+  }
   Activation activation(program, run);
   for (int i = 0; i < program.num_arguments; ++i) activation.SetArgument(i, *arguments[i]);
   activation.RunInto(results);

@@ -33,6 +33,18 @@ inline bool LooksLikeWeight(const Tensor& constant) {
   return IsFloat(constant.dtype()) && constant.rank() > 0;
 }
 
+// Room for some tensors, on the stack for the single one that is usual.
+class TensorScratch {
+ public:
+  explicit TensorScratch(size_t count) : several_(count > 1 ? count : 0), count_(count) {}
+  std::span<Tensor> get() { return {count_ > 1 ? several_.data() : &only_, count_}; }
+
+ private:
+  Tensor only_;
+  std::vector<Tensor> several_;
+  size_t count_;
+};
+
 // A finished execution leaves its frame empty, so the next need not clear thousands of slots.
 class FramePool {
  public:

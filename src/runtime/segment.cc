@@ -88,8 +88,7 @@ Guard Guard::Of(Kind kind, int slot, const Tensor& tensor) {
   return guard;
 }
 
-bool Guard::Holds(const Frame& frame) const {
-  const Tensor& tensor = frame.tensors[slot];
+bool Guard::Holds(const Tensor& tensor) const {
   switch (kind) {
     case Kind::kLiveness: return bool{tensor} == (type.dtype != DType::kInvalid);
     case Kind::kType: return HasType(tensor, type);
@@ -117,7 +116,8 @@ bool Segment::Matches(const Frame& frame) const {
     const std::lock_guard lock(use.variable->mutex());
     return use.parameter < 0 || HasType(use.variable->value_locked(), use.type);
   };
-  return std::all_of(guards.begin(), guards.end(), [&](const Guard& guard) { return guard.Holds(frame); }) &&
+  return std::all_of(guards.begin(), guards.end(),
+                     [&](const Guard& guard) { return guard.Holds(frame.tensors[guard.slot]); }) &&
          std::all_of(variables.begin(), variables.end(), has_its_type);
 }
 
@@ -133,9 +133,8 @@ bool Segment::IsStale() const {
 bool Segment::Run(Frame& frame, const ops::RunScope& run) const {
   Arguments inputs(num_parameters);
   for (const Argument& argument : arguments) inputs[argument.parameter] = &frame.tensors[argument.slot];
-  Tensor only_result;
-  std::vector<Tensor> several_results(num_results > 1 ? num_results : 0);
-  const std::span<Tensor> results(num_results > 1 ? several_results.data() : &only_result, num_results);
+  TensorScratch scratch(num_results);
+  const std::span<Tensor> results = scratch.get();
   if (!variables.empty()) {
     if (!RunWithVariables(*this, inputs, results, run)) return false;
   } else if (plan) {
@@ -144,6 +143,18 @@ bool Segment::Run(Frame& frame, const ops::RunScope& run) const {
   for (const Export& out : exports) Publish(out, frame, results);
   for (const int slot : releases) frame.Release(slot);
   return true;
+}
+
+bool Segment::Matches(std::span<const Tensor* const> program_arguments) const {
+  return std::all_of(guards.begin(), guards.end(),
+                     [&](const Guard& guard) { return guard.Holds(*program_arguments[guard.slot]); });
+}
+
+void Segment::Run(std::span<const Tensor* const> program_arguments, std::span<Tensor> program_results,
+                  const Cancellation& cancellation) const {
+  Arguments inputs;
+  for (const Argument& argument : arguments) inputs.push_back(program_arguments[argument.slot]);
+  plan->Run(inputs, program_results, cancellation);
 }
 
 }  // namespace millrace::runtime

@@ -24,7 +24,7 @@ struct Guard {
   };
 
   static Guard Of(Kind kind, int slot, const Tensor& tensor);
-  bool Holds(const Frame& frame) const;
+  bool Holds(const Tensor& tensor) const;
   // Equal for any two frames in which the same guard of this kind and slot would hold.
   uint64_t Hash(const Frame& frame) const;
 
@@ -73,6 +73,13 @@ struct Segment {
   // Returns false, having done nothing, if a variable changed its shape since Matches.
   bool Run(Frame& frame, const ops::RunScope& run) const;
 
+  // For a segment that is_whole_program, which needs no frame.
+  bool Matches(std::span<const Tensor* const> program_arguments) const;
+  void Run(std::span<const Tensor* const> program_arguments, std::span<Tensor> program_results,
+           const Cancellation& cancellation) const;
+
+  // Whether its plan alone takes the program's arguments to the program's results.
+  bool is_whole_program = false;
   // The first step after it.
   int end = 0;
   std::vector<Guard> guards;

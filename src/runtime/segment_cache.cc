@@ -48,6 +48,13 @@ std::shared_ptr<const Segment> SegmentCache::Find(const Frame& frame) {
   return found->segment;
 }
 
+std::shared_ptr<const Segment> SegmentCache::FindWholeProgram(std::span<const Tensor* const> arguments) {
+  const std::lock_guard lock(mutex_);
+  if (entries_.empty()) return nullptr;
+  const std::shared_ptr<const Segment>& last = entries_.front().segment;
+  return last->is_whole_program && last->Matches(arguments) && !last->IsStale() ? last : nullptr;
+}
+
 SegmentCache::Position SegmentCache::Search(const Frame& frame) {
   if (entries_.empty() || entries_.front().segment->Matches(frame)) return entries_.begin();
   for (const std::vector<Guard>& layout : layouts_) {

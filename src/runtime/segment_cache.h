@@ -16,6 +16,8 @@ namespace millrace::runtime {
 class SegmentCache {
  public:
   std::shared_ptr<const Segment> Find(const Frame& frame);
+  // The segment that was used last, if it is a whole program and good for these arguments.
+  std::shared_ptr<const Segment> FindWholeProgram(std::span<const Tensor* const> arguments);
   // `frame` is the one that the segment was traced on.
   void Insert(std::shared_ptr<const Segment> segment, const Frame& frame);
 

@@ -52,6 +52,7 @@ class SegmentTracer final : public Tracer {
         std::any_of(instructions.begin(), instructions.end(), [](const auto& x) { return HasEffects(*x); })) {
       segment_->plan = cpu::Compile(computation, options);
     }
+    segment_->is_whole_program = first == 0 && IsWholeProgram();
     return segment_;
   }
 
@@ -144,6 +145,18 @@ class SegmentTracer final : public Tracer {
     for (size_t i = 0; i < value->operands.size(); ++i)
       operands.push_back(AsConstant(value.operand(i), scratch, slots));
     return scratch.Copy(*value.get(), operands);
+  }
+
+  bool IsWholeProgram() const {
+    const Program& program = environment_.program;
+    const auto is_that_result = [](const Segment::Export& out, int slot) {
+      return out.from == From::kResult && out.slot == slot;
+    };
+    const auto is_weight = [](const Guard& guard) { return guard.kind == Guard::Kind::kWeight; };
+    return segment_->end == std::ssize(program.steps) && segment_->plan && segment_->variables.empty() &&
+           std::none_of(segment_->guards.begin(), segment_->guards.end(), is_weight) &&
+           std::equal(segment_->exports.begin(), segment_->exports.end(), program.results.begin(),
+                      program.results.end(), is_that_result);
   }
 
   int AddResult(Value value) {
