@@ -2,12 +2,17 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
+
 #include "cpu/compile.h"
 #include "cpu/target.h"
 #include "ir/interpreter.h"
 #include "support/tensors.h"
 
 namespace millrace::testing {
+
+using ir::Value;
+using ir::Values;
 
 std::vector<Tensor> Execute(const ir::Executable& executable, const ir::Computation& computation,
                             const std::vector<Tensor>& arguments) {
@@ -38,6 +43,29 @@ ir::ComputationPtr Trace(const std::vector<Tensor>& arguments, const Body& body)
   ir::Values parameters;
   for (const Tensor& argument : arguments) parameters.push_back(builder.Parameter(ir::TypeOf(argument)));
   return builder.Finish(body(parameters));
+}
+
+Values Repeat(int count, Values values, const Body& body) {
+  values.insert(values.begin(), values[0].builder().Full(DType::kI32, {}, 0));
+  const auto callee = [&](const Body& make) {
+    ir::Builder builder;
+    Values parameters;
+    for (const Value value : values) parameters.push_back(builder.Parameter(value->type));
+    return builder.Finish(make(parameters));
+  };
+  const auto step = [&](const Values& x) {
+    Values next = body(x);
+    next.insert(next.begin(), x[0] + 1);
+    return next;
+  };
+  const Values last = values[0].builder().While(callee([&](const Values& x) { return Values{x[0] < count}; }),
+                                                callee(step), values);
+  return {last.begin() + 1, last.end()};
+}
+
+uint64_t Seeds(uint64_t usual) {
+  const char* effort = std::getenv("MILLRACE_TEST_EFFORT");
+  return usual * (effort != nullptr ? std::strtoull(effort, nullptr, 10) : 1);
 }
 
 void ExpectAgreement(const std::vector<Tensor>& arguments, const Body& body, double tolerance) {

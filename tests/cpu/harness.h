@@ -21,6 +21,12 @@ void ForEachTarget(const std::function<void()>& body);
 using Body = std::function<ir::Values(const ir::Values&)>;
 ir::ComputationPtr Trace(const std::vector<Tensor>& arguments, const Body& body);
 
+// Runs `body` on the values `count` times. It is given the iteration first.
+ir::Values Repeat(int count, ir::Values values, const Body& body);
+
+// MILLRACE_TEST_EFFORT multiplies the seeds, for a longer search.
+uint64_t Seeds(uint64_t usual);
+
 // Expects the interpreter's results, on every target and for one thread and for three.
 void ExpectAgreement(const std::vector<Tensor>& arguments, const Body& body, double tolerance = 1e-5);
 

@@ -139,6 +139,17 @@ TEST(Convolution, WithBatchAndChannelsSwappedIsAFilterGradient) {
   });
 }
 
+TEST(Product, RunsAttentionOverBlocksOfRows) {
+  ExpectAgreement(
+      {Floats({131, 3, 4}), Floats({3, 70, 4}), Floats({3, 131, 70}), Floats({131, 1})}, [](const Values& x) {
+        const Value scores = MatMul(Transpose(x[0], {1, 0, 2}), Transpose(x[1], {0, 2, 1})) + x[2];
+        const Value scaled = scores * x[3];
+        const Value weights = Exp(scaled - ReduceMax(scaled, {2}, true));
+        const Value softmax = weights / ReduceSum(weights, {2}, true);
+        return Values{Tanh(MatMul(softmax, Sin(x[1]))) * x[3]};
+      });
+}
+
 TEST(Product, RunsAProgramWithOtherInputsOnItsBlocks) {
   for (const int64_t columns : {5, 70, 700}) {
     ExpectAgreement(

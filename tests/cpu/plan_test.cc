@@ -24,25 +24,6 @@ int64_t ArenaBytes(const ir::ComputationPtr& computation) {
   return static_cast<const cpu::Plan&>(*Lower(computation)).arena_bytes();
 }
 
-// Runs `body` on the values `count` times. It is given the iteration first.
-Values Repeat(int count, Values values, const Body& body) {
-  values.insert(values.begin(), values[0].builder().Full(DType::kI32, {}, 0));
-  const auto callee = [&](const Body& make) {
-    ir::Builder builder;
-    Values parameters;
-    for (const Value value : values) parameters.push_back(builder.Parameter(value->type));
-    return builder.Finish(make(parameters));
-  };
-  const auto step = [&](const Values& x) {
-    Values next = body(x);
-    next.insert(next.begin(), x[0] + 1);
-    return next;
-  };
-  const Values last = values[0].builder().While(callee([&](const Values& x) { return Values{x[0] < count}; }),
-                                                callee(step), values);
-  return {last.begin() + 1, last.end()};
-}
-
 TEST(Plan, AResultThatIsAnArgumentSharesItsBuffer) {
   const std::vector<Tensor> x = {Literal("f32[2,2]", "{{1, 2}, {3, 4}}")};
   EXPECT_EQ(LowerAndRun(Trace(x, [](const Values& x) { return Values{Flatten(x[0])}; }), x)[0].bytes(),
@@ -99,6 +80,19 @@ TEST(Plan, ALoopUpdatesItsStateInPlace) {
   EXPECT_LT(ArenaBytes(Trace(x, shift)), 1000);
 }
 
+TEST(Plan, AConditionalUpdatesInPlaceWhatItsOtherBranchPassesThrough) {
+  const std::vector<Tensor> array = {Random(1).Elements({DType::kF32, {1000}})};
+  const Body every_other = [&](const Values& x) {
+    return Repeat(5, x, [&](const Values& state) {
+      const auto keep = Trace(array, [](const Values& y) { return y; });
+      const auto change = Trace(array, [](const Values& y) { return Values{y[0] + 1}; });
+      return state[0].builder().Conditional(state[0] % 2, {keep, change}, Values{state[1]});
+    });
+  };
+  ExpectAgreement(array, every_other);
+  EXPECT_LT(ArenaBytes(Trace(array, every_other)), 1000);
+}
+
 TEST(Plan, ALoopMayExchangeAndTransposeItsState) {
   Random random(1);
   const ir::Type square = {DType::kF32, {5, 5}};
@@ -133,6 +127,15 @@ TEST(Plan, ALongChainReusesItsMemory) {
   EXPECT_LE(ArenaBytes(computation), 128);
   EXPECT_TRUE(
       Identical(LowerAndRun(computation, x)[0], Literal("s32[2,2]", "{{20001, 20002}, {20003, 20004}}")));
+}
+
+TEST(Plan, AttentionNeverStoresItsScores) {
+  const auto attend = [](const Values& x) {
+    const Value weights = Exp(MatMul(x[0], Transpose(x[0], {1, 0})));
+    const Value softmax = weights / ReduceSum(weights, {1}, true);
+    return Values{MatMul(softmax, -x[0])};
+  };
+  EXPECT_LE(ArenaBytes(Trace({Tensor(DType::kF32, {2000, 8})}, attend)), 2000 * 8 * 4);
 }
 
 TEST(Plan, RunsFromManyThreadsAtOnce) {

@@ -2,8 +2,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "cpu/compile.h"
 #include "cpu/harness.h"
 #include "passes/pipeline.h"
@@ -11,12 +9,6 @@
 
 namespace millrace::testing {
 namespace {
-
-// MILLRACE_TEST_EFFORT multiplies the seeds, for a longer search.
-uint64_t Seeds(uint64_t usual) {
-  const char* effort = std::getenv("MILLRACE_TEST_EFFORT");
-  return usual * (effort != nullptr ? std::strtoull(effort, nullptr, 10) : 1);
-}
 
 // A copy that ends where an unreadable page begins.
 Tensor Fenced(const Tensor& tensor) {

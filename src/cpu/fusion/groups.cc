@@ -1,6 +1,7 @@
 #include "cpu/fusion/groups.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace millrace::cpu {
 namespace {
@@ -28,10 +29,8 @@ class Fuser {
     for (const auto& x : computation_.instructions()) NoteRowLength(*x);
     for (const Instruction* result : computation_.results()) NoteUse(result, kResults, false);
     for (size_t id = computation_.size(); id-- > 0;) Place(computation_[id]);
-    std::reverse(groups_.begin(), groups_.end());
     for (Group& group : groups_) std::reverse(group.members.begin(), group.members.end());
-    for (size_t i = 1; i < groups_.size(); ++i) groups_[i - 1].feeds_next = Feeds(groups_[i - 1], groups_[i]);
-    return std::move(groups_);
+    return groups_.size() < 2 ? std::move(groups_) : Schedule();
   }
 
  private:
@@ -107,8 +106,8 @@ class Fuser {
     Group& group = groups_[notes.group];
     if (products_[x.id]) {
       // A program with several outputs is bound by its own traffic, and does better in one sweep, in place.
-      return !notes.has_later_users && !group.product && !group.ends_in_reduction && group.columns == 1 &&
-             OutputCount(group) == 1;
+      return !notes.has_later_users && !notes.is_repeated && !group.product && !group.ends_in_reduction &&
+             group.columns == 1 && OutputCount(group) == 1;
     }
     if (group.members.size() >= kMostMembers) return false;
     if (IsMap(x) && !notes.is_repeated) return true;
@@ -128,9 +127,41 @@ class Fuser {
     }
   }
 
-  bool Feeds(const Group& first, const Group& second) const {
-    return first.product && second.product && OutputCount(first) <= 1 && notes_[first.root->id].uses == 1 &&
-           accesses_[second.product->left].source == first.root && accesses_.IsWhole(second.product->left);
+  // The group that this one could feed in a chain, or -1.
+  int Follower(const Group& group) const {
+    const Notes& notes = notes_[group.root->id];
+    if (!(group.product || group.columns > 1) || notes.group < 0 || notes.has_later_users ||
+        OutputCount(group) > 1)
+      return -1;
+    const Group& next = groups_[notes.group];
+    if (!next.product) return group.product && next.columns > 1 && !notes.needs_memory ? notes.group : -1;
+    const Instruction* left = next.product->left;
+    return notes.uses == 1 && accesses_[left].source == group.root && accesses_.IsWhole(left) ? notes.group
+                                                                                              : -1;
+  }
+
+  // Each group runs at its root's place, except that a product and its row steps wait for the product that
+  // they feed.
+  std::vector<Group> Schedule() {
+    std::vector<int> followers;
+    std::vector<int> places;
+    for (const Group& group : groups_) {
+      const int next = followers.emplace_back(Follower(group));
+      places.push_back(group.root->id);
+      if (next >= 0 && groups_[next].columns > 1 && followers[next] >= 0)
+        places.back() = places[next] = places[followers[next]];
+    }
+    std::vector<int> order(groups_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.end(),
+              [&](int a, int b) { return places[a] != places[b] ? places[a] < places[b] : a > b; });
+    std::vector<Group> scheduled;
+    scheduled.reserve(order.size());
+    for (size_t i = 0; i < order.size(); ++i) {
+      scheduled.push_back(std::move(groups_[order[i]]));
+      scheduled.back().feeds_next = i + 1 < order.size() && followers[order[i]] == order[i + 1];
+    }
+    return scheduled;
   }
 
   void Place(const Instruction& x) {

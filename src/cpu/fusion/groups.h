@@ -28,7 +28,8 @@ struct Group {
   SmallVector<Member, 4> members;
   // Whether the root is a reduction over other axes than short rows, of which no member can be a user.
   bool ends_in_reduction = false;
-  // Whether it is a product whose only output is read once, as all of the next group's left operand.
+  // Whether its only output goes, in order, to the next group alone: as a product's left operand, or from a
+  // product into row steps. Such groups may run as a chain, a few rows at a time.
   bool feeds_next = false;
   // The members' domain; see Program.
   int64_t rows = 0;

@@ -100,9 +100,14 @@ void LowerProgram(Scope& scope, const Group& group) {
 
 size_t LowerNext(Scope& scope, std::span<const Group> groups) {
   const Group& group = groups[0];
-  if (group.product) return LowerProducts(scope, groups);
+  if (group.product && group.feeds_next) {
+    if (const size_t count = LowerConvolutionChain(scope, groups)) return count;
+    if (const size_t count = LowerRowChain(scope, groups)) return count;
+  }
   NameGroups(scope.plan, groups.first(1));
-  if (group.ends_in_reduction) {
+  if (group.product) {
+    LowerProduct(scope, group);
+  } else if (group.ends_in_reduction) {
     LowerReduction(scope, group);
   } else if (!group.members.empty()) {
     LowerProgram(scope, group);

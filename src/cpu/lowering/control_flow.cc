@@ -33,6 +33,15 @@ void UseAll(PlanBuilder& plan, std::span<const View> views) {
   for (const View& view : views) plan.memory().Touch(view.base.buffer);
 }
 
+// The parameter that some branch gives as this result, or -1.
+int64_t PassedThrough(const Instruction& conditional, size_t result) {
+  for (const ir::ComputationPtr& branch : conditional.attributes.callees) {
+    const Instruction& x = *branch->results()[result];
+    if (x.opcode == ir::Opcode::kParameter) return x.attributes.number;
+  }
+  return -1;
+}
+
 // A check as its error needs it, apart from the computation and the constants in that.
 class Failure {
  public:
@@ -101,8 +110,17 @@ void LowerConditional(Scope& scope, const Instruction& x) {
   std::vector<View> arguments;
   for (size_t i = 1; i < x.operands.size(); ++i) arguments.push_back(scope.Operand(x, i));
   std::vector<View> outputs;
+  std::vector<bool> is_output(arguments.size());
   for (const Instruction* result : x.attributes.callees[0]->results()) {
-    outputs.push_back(plan.Allocate(result->type.dtype, result->type.dims));
+    // What one branch passes through, the others mostly update, so it is kept in one place like a loop's
+    // state.
+    const int64_t source = PassedThrough(x, outputs.size());
+    if (source >= 0 && !is_output[source]) {
+      is_output[source] = true;
+      outputs.push_back(arguments[source] = plan.Clone(arguments[source]));
+    } else {
+      outputs.push_back(plan.Allocate(result->type.dtype, result->type.dims));
+    }
   }
   const View index = scope.Operand(x, 0);
   UseAll(plan, outputs);

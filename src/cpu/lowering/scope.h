@@ -74,9 +74,14 @@ void LowerReduction(Scope& scope, const Group& group);
 void LowerScan(Scope& scope, const ir::Instruction& x);
 Tensor IdentityOf(ir::Combiner combiner, DType dtype);
 
+// convolution_chains.cc, row_chains.cc
+// The first group must be a product that feeds the next. These return how many groups they made one call of,
+// which may be none.
+size_t LowerConvolutionChain(Scope& scope, std::span<const Group> groups);
+size_t LowerRowChain(Scope& scope, std::span<const Group> groups);
+
 // products.cc
-// Lowers the first group, and with it those after it that run as one chain. Returns how many that makes.
-size_t LowerProducts(Scope& scope, std::span<const Group> groups);
+void LowerProduct(Scope& scope, const Group& group);
 void LowerFilterGradient(Scope& scope, const ir::Instruction& x);
 
 // windows.cc

@@ -44,7 +44,7 @@ void PlanBuilder::AddOrigin(const ir::OriginPtr& origin) {
 
 void PlanBuilder::Uses(const View& view) {
   memory_.Touch(view.base.buffer);
-  int64_t bytes = view.element_size();
+  int64_t bytes = view.base.buffer != kCurrentBlock ? view.element_size() : 0;
   for (size_t i = 0; i < view.dims().size(); ++i) bytes *= view.layout.strides[i] != 0 ? view.dims()[i] : 1;
   bytes_used_ += std::min(bytes, INT64_MAX - bytes_used_);
 }

@@ -93,11 +93,11 @@ HWY_INLINE V SmallExpm1(V r) {
   }
 }
 
-// 2^n exp(r) for r in [0, ln 2]. As exp(r) lies in [1, 2], n alone decides overflow and underflow.
+// For r in [0, ln 2]. As the result lies in [1, 2], the power of two beside it alone decides overflow and
+// underflow.
 template <class V>
-HWY_INLINE V ScaledExp(V r, V n) {  // 2e-9
-  return PowerOfTwo(n) *
-         Polynomial(r, 1, 0.999999821, 0.500005841, 0.166610092, 0.0419151075, 0.00779210124, 0.0019488642);
+HWY_INLINE V ReducedExp(V r) {  // 2e-9
+  return Polynomial(r, 1, 0.999999821, 0.500005841, 0.166610092, 0.0419151075, 0.00779210124, 0.0019488642);
 }
 
 template <class V>
@@ -105,7 +105,7 @@ HWY_INLINE V Exp(V x) {
   if constexpr (kIsSingle<V>) {
     x = Clamp(x, -88, 89);
     const V n = hn::Floor(x * Splat<V>(std::numbers::log2e));
-    return ScaledExp(LessMultipleOfLn2(x, n), n);
+    return PowerOfTwo(n) * ReducedExp(LessMultipleOfLn2(x, n));
   } else {
     x = Clamp(x, -710, 710);
     const V n = hn::Round(x * Splat<V>(std::numbers::log2e));
@@ -126,7 +126,14 @@ HWY_INLINE V Expm1(V x) {
 
 template <class V>
 HWY_INLINE V Logistic(V x) {
-  return Splat<V>(1) / (Splat<V>(1) + Exp(hn::Neg(x)));
+  if constexpr (kIsSingle<V>) {  // Exp(-x), with the sign and the added one folded into its products.
+    x = Clamp(x, -89, 88);
+    const V n = hn::Floor(x * Splat<V>(-std::numbers::log2e));
+    const V r = hn::NegMulAdd(n, Splat<V>(kLn2Low<V>), hn::NegMulSub(n, Splat<V>(kLn2High<V>), x));
+    return Splat<V>(1) / hn::MulAdd(PowerOfTwo(n), ReducedExp(r), Splat<V>(1));
+  } else {
+    return Splat<V>(1) / (Splat<V>(1) + Exp(hn::Neg(x)));
+  }
 }
 
 // (e^2x - 1) / (e^2x + 1), which is 1 to the last bit from x = 20 on.
@@ -217,7 +224,7 @@ HWY_INLINE V Erfc(V x) {  // 5e-9
   const V head = hn::And(size, hn::BitCast(hn::DFromV<V>(), hn::Set(Bits<V>(), 0xfffff000)));
   const V n = hn::Floor(size * size * Splat<V>(-std::numbers::log2e));
   const V r = hn::MulAdd(head - size, head + size, LessMultipleOfLn2(hn::Neg(head * head), n));
-  const V tail = ratio * ScaledExp(r, n);
+  const V tail = ratio * ReducedExp(r) * PowerOfTwo(n);
   return hn::IfThenElse(hn::Lt(x, Splat<V>(0)), Splat<V>(2) - tail, tail);
 }
 

@@ -98,7 +98,8 @@ void Program::RunBlock(const Frame& frame, const OutputBlock& block) const {
   std::byte* tiles = frame.TilesOf(block.worker);
   const intptr_t base = reinterpret_cast<intptr_t>(block.data) - block.first * steps_.back().element_size;
   if (block.columns == block.row_stride) {
-    return RunRange(frame, tiles, block.first, block.first + block.rows * block.columns, base);
+    return RunRange(frame, tiles, block.first / columns_,
+                    (block.first + block.rows * block.columns) / columns_, base);
   }
   // Gathering short runs into one tile costs two copies, and saves starting every step on each run.
   constexpr int64_t kLongRun = 128;

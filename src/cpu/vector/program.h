@@ -29,7 +29,7 @@ class Program {
 
   // The whole domain, on all workers.
   void Run(const Frame& frame) const;
-  // The positions of a block that a product has just finished.
+  // The positions of a block that a product has just finished. With row steps it must be whole rows.
   void RunBlock(const Frame& frame, const OutputBlock& block) const;
   // At most tile_rows() rows from `first`. Returns the elements of the kept value, if there is one.
   const std::byte* RunTile(const Frame& frame, std::byte* tiles, int64_t first, int64_t count) const;

@@ -117,13 +117,20 @@ StepFunction PairWithin(Opcode outer, bool swapped) {
   }
 }
 
+template <Opcode kInner>
+StepFunction GateWithin(Opcode outer) {
+  return outer == kMultiply ? Step<Gate<kInner>, float, float, float, float> : nullptr;
+}
+
 StepFunction FindPair(Opcode inner, Opcode outer, bool swapped) {
   switch (inner) {
     case kAdd: return PairWithin<kAdd>(outer, swapped);
     case kSubtract: return PairWithin<kSubtract>(outer, swapped);
     case kMultiply: return PairWithin<kMultiply>(outer, swapped);
-    case kLogistic: return outer == kMultiply ? Step<Gate<kLogistic>, float, float, float, float> : nullptr;
-    case kErfc: return outer == kMultiply ? Step<Gate<kErfc>, float, float, float, float> : nullptr;
+    case kNegate: return GateWithin<kNegate>(outer);
+    case kLogistic: return GateWithin<kLogistic>(outer);
+    case kTanh: return GateWithin<kTanh>(outer);
+    case kErfc: return GateWithin<kErfc>(outer);
     default: return nullptr;
   }
 }
