@@ -11,14 +11,6 @@ namespace {
 // Up to this version, a Placeholder's empty shape meant an unknown one.
 constexpr int kLastVersionWithoutScalarPlaceholders = 21;
 
-bool IsValidNodeName(std::string_view name) {
-  const auto may_start = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' || c == '_';
-  };
-  const auto may_follow = [&](char c) { return may_start(c) || c == '/' || c == '-' || c == '>'; };
-  return !name.empty() && may_start(name[0]) && std::all_of(name.begin(), name.end(), may_follow);
-}
-
 void CheckVersions(const VersionDef& versions) {
   const auto& bad = versions.bad_consumers;
   Require(versions.producer >= 0, "the GraphDef has the negative version {}", versions.producer);
@@ -252,6 +244,14 @@ class Importer {
 };
 
 }  // namespace
+
+bool IsValidNodeName(std::string_view name) {
+  const auto may_start = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' || c == '_';
+  };
+  const auto may_follow = [&](char c) { return may_start(c) || c == '/' || c == '-' || c == '>'; };
+  return !name.empty() && may_start(name[0]) && std::all_of(name.begin(), name.end(), may_follow);
+}
 
 ImportResults ImportGraphDef(GraphDef definition, Graph& graph, const ImportOptions& options) {
   CheckVersions(definition.versions);

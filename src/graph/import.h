@@ -44,6 +44,8 @@ struct ImportResults {
 // Adds the nodes, in any order, and the functions. It infers no shapes. On an error no node is added.
 ImportResults ImportGraphDef(GraphDef definition, Graph& graph, const ImportOptions& options = {});
 
+bool IsValidNodeName(std::string_view name);
+
 NodeDef ToNodeDef(const Node& node);
 GraphDef ToGraphDef(const Graph& graph);
 

@@ -1,5 +1,7 @@
 // Convolutions and their gradients.
 
+#include "ops/lowerings/convolution.h"
+
 #include "ops/lowerings/activations.h"
 #include "ops/lowerings/padding.h"
 #include "ops/lowerings/windows.h"
@@ -44,8 +46,6 @@ struct Geometry {
     output = PooledDims(whole, input);
     output.back() = kernel.back();
   }
-
-  Dims SpatialDims(const Dims& image) const { return image.sub(1, image.size() - 1); }
 
   Dims input, kernel, output;
   Window window;
@@ -122,13 +122,10 @@ Value InputGradient(OpContext& op) {
   RequireGradientDims(dy, forward.output);
   if (!IsFullyKnown(dims + filter.partial_dims())) return layout.FromChannelsLast(op.OnlyShape(dims));
   if (Contains(forward.output, 0)) return layout.FromChannelsLast(op.builder().Zeros(dy.dtype(), dims));
-  const Value flipped = Reverse(Reshape(filter, forward.kernel), AxisRange(0, rank - 2));
-  return layout.FromChannelsLast(Convolve(dy, SwapWithinGroups(flipped, rank - 2, forward.groups),
-                                          Transposed(forward.window, forward.SpatialDims(dims)),
-                                          forward.groups));
+  return layout.FromChannelsLast(
+      ConvolutionInputGradient(dy, Reshape(filter, forward.kernel), forward.window, forward.groups, dims));
 }
 
-// The input convolved with the output's gradient, with batch and channels in each other's roles.
 Value FilterGradient(OpContext& op) {
   const Layout layout(op);
   const int rank = RankOf(op);
@@ -140,18 +137,7 @@ Value FilterGradient(OpContext& op) {
   RequireGradientDims(dy, forward.output);
   if (!IsFullyKnown(dims + x.partial_dims() + dy.partial_dims())) return op.OnlyShape(dims);
   if (Contains(forward.output, 0)) return op.builder().Zeros(dy.dtype(), dims);
-  Window window;
-  for (int i = 0; i < rank - 2; ++i) {
-    const WindowDim& w = forward.window[i];
-    const int64_t reach = (dy.dim(i + 1) - 1) * w.stride + (w.size - 1) * w.window_dilation + 1;
-    window.push_back({.stride = w.window_dilation,
-                      .pad_low = w.pad_low,
-                      .pad_high = reach - x.dim(i + 1) - w.pad_low,
-                      .window_dilation = w.stride});
-  }
-  const Value sums =
-      Convolve(SwapWithinGroups(x, 0, forward.groups), MoveAxis(dy, 0, -2), window, forward.groups);
-  return Reshape(MoveAxis(sums, 0, -2), dims);
+  return Reshape(ConvolutionKernelGradient(x, dy, forward.window, forward.groups), dims);
 }
 
 const Registration kOps([](Registry& r) {
@@ -170,4 +156,26 @@ const Registration kOps([](Registry& r) {
 });
 
 }  // namespace
+
+Value ConvolutionInputGradient(Value dy, Value kernel, const Window& window, int64_t groups,
+                               const Dims& dims) {
+  const int spatial = static_cast<int>(window.size());
+  return Convolve(dy, SwapWithinGroups(Reverse(kernel, AxisRange(0, spatial)), spatial, groups),
+                  Transposed(window, dims.sub(1, spatial + 1)), groups);
+}
+
+// The input convolved with the output's gradient, with batch and channels in each other's roles.
+Value ConvolutionKernelGradient(Value x, Value dy, const Window& window, int64_t groups) {
+  Window swapped;
+  for (int i = 0; i < std::ssize(window); ++i) {
+    const WindowDim& w = window[i];
+    const int64_t reach = (dy.dim(i + 1) - 1) * w.stride + (w.size - 1) * w.window_dilation + 1;
+    swapped.push_back({.stride = w.window_dilation,
+                       .pad_low = w.pad_low,
+                       .pad_high = reach - x.dim(i + 1) - w.pad_low,
+                       .window_dilation = w.stride});
+  }
+  return MoveAxis(Convolve(SwapWithinGroups(x, 0, groups), MoveAxis(dy, 0, -2), swapped, groups), 0, -2);
+}
+
 }  // namespace millrace::ops

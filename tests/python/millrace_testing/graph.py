@@ -189,6 +189,13 @@ class Graph:
             if each not in self.functions:
                 self.functions.append(each)
 
+    def gradients(self, ys, xs, seeds=None, prefix=None):
+        """An Output for each x, or None where it has no gradient."""
+        found, seeds = (Port * len(xs))(), seeds and array_of(Port, map(self._output, seeds))
+        ends = array_of(Port, ys), len(ys), array_of(Port, xs), len(xs)
+        checked("TF_AddGradientsWithPrefix", self, prefix, *ends, seeds, found)
+        return [port.oper and Output(self, port.oper, port.index) for port in found]
+
     def while_loop(self, condition, body, initial, name="while"):
         """A Switch and Merge loop. `condition` and `body` each get a graph of their own, then the loop variables."""
         count, inputs = len(initial), array_of(Port, map(self._output, initial))
