@@ -60,5 +60,6 @@ function(millrace_link_core)
   target_link_libraries(millrace PRIVATE ${layers} PUBLIC millrace_options)
   # nodelete: pool threads may outlive a dlclose.
   target_link_options(millrace PRIVATE
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/millrace.map LINKER:-Bsymbolic LINKER:-z,nodelete)
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/millrace.map LINKER:-Bsymbolic LINKER:-z,nodelete
+    LINKER:--no-undefined)
 endfunction()

@@ -32,6 +32,8 @@ class Buffer {
     if (block_ != nullptr) Release();
   }
 
+  // The same block, which two adoptions of one address are not.
+  friend bool operator==(const Buffer&, const Buffer&) = default;
   explicit operator bool() const { return block_ != nullptr; }
   std::byte* data() const { return block_ != nullptr ? block_->data : nullptr; }
   size_t size() const { return block_ != nullptr ? block_->size : 0; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -9,7 +10,7 @@ namespace millrace {
 // One element of a string tensor, in the 24-byte layout of TF_TString. Clients compile that layout in and
 // may realloc or free a large block, so the blocks come from malloc. All zero bytes is the empty string.
 //
-// Back ends move elements as plain bytes, which borrows any large block; Own() ends such a loan.
+// Back ends move elements as plain bytes, which borrows any large block until a result copies it.
 class TString {
  public:
   enum class Form : uint8_t { kSmall = 0, kLarge = 1, kOffset = 2, kView = 3 };
@@ -17,28 +18,38 @@ class TString {
 
   TString() = default;
   explicit TString(std::string_view text) { *this = text; }
-  TString(const TString& other) { *this = other.view(); }
-  TString& operator=(const TString& other) { return *this = other.view(); }
+  TString(const TString& other) { *this = other; }
+  TString& operator=(const TString& other) {
+    if (other.form() != Form::kSmall || form() == Form::kLarge) return *this = other.view();
+    words_ = other.words_;
+    return *this;
+  }
   TString& operator=(std::string_view text);
-  ~TString() { Clear(); }
+  ~TString() {
+    if (form() == Form::kLarge) Clear();
+  }
 
   Form form() const { return static_cast<Form>(words_[0] & 3); }
-  size_t size() const;
+  size_t size() const {
+    if (form() == Form::kSmall) return (words_[0] & 0xff) >> 2;
+    return (form() == Form::kOffset ? words_[0] & 0xffffffff : words_[0]) >> 2;
+  }
   size_t capacity() const;
-  const char* data() const;
+  const char* data() const { return form() == Form::kSmall ? bytes() + 1 : OutsideData(); }
   std::string_view view() const { return {data(), size()}; }
   operator std::string_view() const { return view(); }
 
   void Clear();
   // Points at text that someone else keeps alive.
   void AssignView(std::string_view text);
-  // For an element that was copied as bytes: replaces what it borrows by a copy of its own.
-  void Own();
 
   friend bool operator==(const TString& a, const TString& b) { return a.view() == b.view(); }
 
  private:
-  uint64_t words_[3] = {};
+  const char* bytes() const { return reinterpret_cast<const char*>(words_.data()); }
+  const char* OutsideData() const;
+
+  std::array<uint64_t, 3> words_ = {};
 };
 
 static_assert(sizeof(TString) == 24);

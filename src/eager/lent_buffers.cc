@@ -25,8 +25,7 @@ void EndOps(size_t count) { queued_ops -= count; }
 
 void Hold(const Buffer& buffer) {
   const std::lock_guard lock(mutex);
-  const auto is_same = [&](const Buffer& held) { return held.data() == buffer.data(); };
-  if (std::none_of(Held().begin(), Held().end(), is_same)) Held().push_back(buffer);
+  if (std::find(Held().begin(), Held().end(), buffer) == Held().end()) Held().push_back(buffer);
   holds_any = true;
 }
 

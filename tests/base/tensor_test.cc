@@ -76,17 +76,20 @@ TEST(TString, HoldsEverySizeWithATerminator) {
   }
 }
 
-TEST(TString, OwnEndsALoan) {
-  TString borrower;
-  {
-    const TString owner(kLongText);
-    std::memcpy(static_cast<void*>(&borrower), &owner, sizeof(TString));
-    borrower.Own();
-    EXPECT_NE(borrower.data(), owner.data());
+TEST(TString, ACopyOwnsItsTextWhateverTheForms) {
+  for (const std::string_view text : {std::string_view("short"), std::string_view(kLongText)}) {
+    TString view;
+    view.AssignView(text);
+    EXPECT_EQ(view.data(), text.data());
+    const TString owner(text);
+    for (const TString* source : {&std::as_const(view), &owner}) {
+      for (TString copy : {TString(), TString(kLongText)}) {
+        copy = *source;
+        EXPECT_EQ(copy.view(), text);
+        EXPECT_NE(copy.data(), source->data());
+      }
+    }
   }
-  EXPECT_EQ(borrower.view(), kLongText);
-  borrower.AssignView(kLongText);
-  EXPECT_EQ(borrower.data(), kLongText.data());
 }
 
 TEST(Dims, SurviveCopiesAcrossTheInlineSize) {
