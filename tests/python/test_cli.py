@@ -238,3 +238,7 @@ def test_reads_a_text_graph(tmp_path):
 def test_refuses_a_bad_text_graph(tmp_path, text, problem):
     (tmp_path / "graph.pbtxt").write_text(text)
     assert problem in millrace("show", "graph.pbtxt", status=1)
+
+
+def test_the_page_of_ops_is_current():
+    assert millrace("ops") == (ROOT / "docs/ops.md").read_text(), "run: build/bin/millrace ops > docs/ops.md"
