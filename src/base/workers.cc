@@ -71,90 +71,145 @@ class alignas(64) Share {
   std::atomic<uint64_t> ends_{0};
 };
 
-class Pool {
- public:
-  using Body = FunctionRef<void(int64_t, int)>;
+// Whether this thread is inside a task. A nested loop runs where it is.
+thread_local bool is_in_task = false;
 
-  // Returns false, having done nothing, if another job has the pool.
-  bool TryRun(int workers, int64_t tasks, const Body& body) {
-    if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    workers_ = std::min(workers, Grow(workers));
-    body_ = &body;
-    for (int w = 0; w < workers_; ++w)
-      seats_[w].share.Reset(tasks * w / workers_, tasks * (w + 1) / workers_);
-    for (int w = 1; w < workers_; ++w) {
-      if (seats_[w].state.exchange(kInvited) == kAsleep) seats_[w].state.notify_one();
-    }
-    Work(0);
-    for (int w = 1; w < workers_; ++w) Dismiss(seats_[w]);
-    const std::exception_ptr failure = std::exchange(failure_, nullptr);
-    failed_.store(false, std::memory_order_relaxed);
-    busy_.store(false, std::memory_order_release);
-    if (failure) std::rethrow_exception(failure);
-    return true;
-  }
-
- private:
-  enum State : int { kIdle, kAsleep, kInvited, kWorking };
-  struct Seat {
-    Share share;
-    alignas(64) std::atomic<int> state{kIdle};
-  };
-
-  // Returns how many workers there are; fewer than wanted if the system refuses a thread.
-  int Grow(int wanted) {
+// One call of Workers::For. It lives on the caller's stack.
+struct Job {
+  void Work(int worker) noexcept {
+    is_in_task = true;
     try {
-      for (; started_ < wanted; ++started_)
-        StartThread([this, worker = started_] { Serve(worker); }).detach();
-    } catch (const std::exception&) {
-      // The job still runs, on the threads that exist.
+      for (size_t i = 0; i < shares.size(); ++i) {
+        Share& share = *shares[(worker + i) % shares.size()];
+        for (int64_t task = 0; (task = share.Take(i == 0)) >= 0;) body(task, worker);
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
     }
-    return started_;
+    is_in_task = false;
   }
 
-  void Serve(int worker) {
-    const ScopedFloatMode mode;
-    std::atomic<int>& state = seats_[worker].state;
-    while (true) {
-      int seen = kIdle;
-      if (!SpinUntil([&] { return state.load(std::memory_order_relaxed) == kInvited; }) &&
-          state.compare_exchange_strong(seen, kAsleep)) {
-        state.wait(kAsleep);
-      }
-      seen = kInvited;
-      if (state.compare_exchange_strong(seen, kWorking)) {
-        Work(worker);
-        state.store(kIdle, std::memory_order_release);
-      }
+  FunctionRef<void(int64_t, int)> body;
+  SmallVector<Share*, 16> shares;
+  std::atomic<bool> failed = false;
+  std::exception_ptr failure;
+};
+
+// A thread of the pool. A caller claims it for one job, so concurrent callers divide the threads among them.
+class Seat {
+ public:
+  bool TryClaim() { return !is_claimed_.exchange(true, std::memory_order_acquire); }
+  void GiveUp() { is_claimed_.store(false, std::memory_order_release); }
+
+  // Returns false, and gives the seat up, if the system refuses a thread.
+  bool Staff() {
+    try {
+      if (!has_thread_) StartThread([this] { Serve(); }).detach();
+      return has_thread_ = true;
+    } catch (const std::exception&) {
+      GiveUp();
+      return false;
     }
+  }
+
+  void Invite(Job& job, int worker) {
+    job_ = &job;
+    worker_ = worker;
+    if (state_.exchange(kInvited) == kAsleep) state_.notify_one();
   }
 
   // An invitation that was not yet taken up is withdrawn, so the caller never waits for a thread to wake.
-  static void Dismiss(Seat& seat) {
-    int seen = kInvited;
-    if (seat.state.compare_exchange_strong(seen, kIdle)) return;
-    const auto done = [&] { return seat.state.load(std::memory_order_acquire) != kWorking; };
-    if (SpinUntil(done)) return;
-    while (!done()) std::this_thread::yield();
-  }
-
-  void Work(int worker) {
-    try {
-      for (int i = 0; i < workers_; ++i) {
-        Share& share = seats_[(worker + i) % workers_].share;
-        for (int64_t task = 0; (task = share.Take(i == 0)) >= 0;) (*body_)(task, worker);
-      }
-    } catch (...) {
-      if (!failed_.exchange(true)) failure_ = std::current_exception();
+  void Dismiss() {
+    const auto done = [&] { return state_.load(std::memory_order_acquire) != kWorking; };
+    if (int seen = kInvited; !state_.compare_exchange_strong(seen, kIdle) && !SpinUntil(done)) {
+      while (!done()) std::this_thread::yield();
     }
   }
 
-  std::atomic<bool> busy_{false};
-  int started_ = 1;
-  std::atomic<bool> failed_{false};
-  std::exception_ptr failure_;
-  alignas(64) int workers_ = 0;
-  const Body* body_ = nullptr;
+  Share share;
+
+ private:
+  enum State : int { kIdle, kAsleep, kInvited, kWorking };
+
+  void Serve() {
+    const ScopedFloatMode mode;
+    while (true) {
+      int seen = kIdle;
+      if (!SpinUntil([&] { return state_.load(std::memory_order_relaxed) == kInvited; }) &&
+          state_.compare_exchange_strong(seen, kAsleep)) {
+        state_.wait(kAsleep);
+      }
+      seen = kInvited;
+      if (state_.compare_exchange_strong(seen, kWorking)) {
+        job_->Work(worker_);
+        state_.store(kIdle, std::memory_order_release);
+      }
+    }
+  }
+
+  alignas(64) std::atomic<int> state_ = kIdle;
+  Job* job_ = nullptr;
+  int worker_ = 0;
+  // On a line of their own, which the spinning thread never reads.
+  alignas(64) std::atomic<bool> is_claimed_ = false;
+  bool has_thread_ = false;
+};
+
+// Counts the threads that are calling at once. More busy threads than cores would wait on each other.
+class Crowd {
+ public:
+  // Returns how many callers there have lately been, this one included.
+  int Enter() {
+    const int now_inside = inside_.fetch_add(1, std::memory_order_relaxed) + 1;
+    const int lately = lately_.load(std::memory_order_relaxed);
+    if (now_inside == 1 && lately == 1) return 1;
+    const auto now = std::chrono::steady_clock::now();
+    if (now_inside < lately && now < until_.load(std::memory_order_relaxed)) return lately;
+    lately_.store(now_inside, std::memory_order_relaxed);
+    until_.store(now + kMemory, std::memory_order_relaxed);
+    return now_inside;
+  }
+  void Leave() { inside_.fetch_sub(1, std::memory_order_relaxed); }
+
+ private:
+  // Long enough to bridge the serial steps between a caller's loops.
+  static constexpr std::chrono::milliseconds kMemory{5};
+
+  alignas(64) std::atomic<int> inside_ = 0;
+  std::atomic<int> lately_ = 1;
+  std::atomic<std::chrono::steady_clock::time_point> until_;
+};
+
+class Pool {
+ public:
+  void Run(int most_workers, int64_t tasks, FunctionRef<void(int64_t, int)> body) {
+    Job job = {body};
+    SmallVector<Seat*, 16> team;
+    job.shares.reserve(most_workers);
+    team.reserve(most_workers);
+    const int threads = std::max(most_workers, AvailableCores());
+    const auto wanted = std::min<int64_t>({most_workers, threads / crowd_.Enter(), tasks});
+    Share own;
+    job.shares.push_back(&own);
+    for (Seat& seat : std::span(seats_).first(threads - 1)) {
+      if (std::ssize(job.shares) >= wanted) break;
+      if (!seat.TryClaim() || !seat.Staff()) continue;
+      team.push_back(&seat);
+      job.shares.push_back(&seat.share);
+    }
+    const int64_t workers = std::ssize(job.shares);
+    for (int w = 0; w < workers; ++w) job.shares[w]->Reset(tasks * w / workers, tasks * (w + 1) / workers);
+    for (int w = 1; w < workers; ++w) team[w - 1]->Invite(job, w);
+    job.Work(0);
+    // A seat's share may be reused once it is given up, so all must have finished before any is.
+    for (Seat* seat : team) seat->Dismiss();
+    for (Seat* seat : team) seat->GiveUp();
+    crowd_.Leave();
+    if (job.failure) std::rethrow_exception(job.failure);
+  }
+
+ private:
+  Crowd crowd_;
   Seat seats_[kMostThreads];
 };
 
@@ -196,7 +251,7 @@ int AvailableCores() {
     const int count = sched_getaffinity(0, sizeof(allowed), &allowed) == 0
                           ? CPU_COUNT(&allowed)
                           : static_cast<int>(std::thread::hardware_concurrency());
-    return std::max(1, std::min(count, QuotaInCores()));
+    return std::clamp(std::min(count, QuotaInCores()), 1, kMostThreads);
   }();
   return cores;
 }
@@ -204,10 +259,8 @@ int AvailableCores() {
 Workers::Workers(int count) : count_(std::min(count > 0 ? count : AvailableCores(), kMostThreads)) {}
 
 void Workers::For(int64_t tasks, FunctionRef<void(int64_t, int)> body) const {
-  if (count_ > 1 && tasks > 1 && tasks <= kMostTasks &&
-      ThePool().TryRun(static_cast<int>(std::min<int64_t>(count_, tasks)), tasks, body)) {
-    return;
-  }
+  if (count_ > 1 && tasks > 1 && tasks <= kMostTasks && !is_in_task)
+    return ThePool().Run(count_, tasks, body);
   for (int64_t task = 0; task < tasks; ++task) body(task, 0);
 }
 
