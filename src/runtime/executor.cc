@@ -59,7 +59,8 @@ class Activation {
       while (!cache.starts_on_host()) {
         std::shared_ptr<const Segment> segment = cache.Find(*frame_);
         if (!segment) segment = TraceSegment(program_, index, *frame_, run_.engine);
-        if (segment && segment->Run(*frame_, run_)) return segment->end;
+        if (!segment || segment->end == index) break;
+        if (segment->Run(*frame_, run_)) return segment->end;
       }
     }
     RunOnHost(index);

@@ -80,7 +80,7 @@ struct Segment {
 
   // Whether its plan alone takes the program's arguments to the program's results.
   bool is_whole_program = false;
-  // The first step after it.
+  // The first step after it. A segment of no steps says that this one runs on the host.
   int end = 0;
   std::vector<Guard> guards;
   // Variables whose values were taken as constants.

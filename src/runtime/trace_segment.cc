@@ -38,10 +38,15 @@ class SegmentTracer final : public Tracer {
                        [&](const Segment::Capture& capture) { return written_.contains(capture.variable); });
   }
 
+  std::vector<Guard> Guards() const {
+    std::vector<Guard> guards;
+    for (const auto& [slot, kind] : guards_) guards.push_back(Guard::Of(kind, slot, frame_.tensors[slot]));
+    return guards;
+  }
+
   std::shared_ptr<const Segment> Finish(int first, int end) {
     segment_->end = end;
-    for (const auto& [slot, kind] : guards_)
-      segment_->guards.push_back(Guard::Of(kind, slot, frame_.tensors[slot]));
+    segment_->guards = Guards();
     for (int index = first; index < end; ++index) ExportStep(first, index);
     ir::CompileOptions options = {.workers = engine().workers()};
     for (const auto& [variable, state] : variables_) AddVariable(variable, state, options);
@@ -66,7 +71,7 @@ class SegmentTracer final : public Tracer {
   }
 
   Value Read(const VariablePtr& variable) override {
-    if (IsObject(variable->dtype())) throw ops::NotLowerable();
+    if (IsObject(variable->dtype())) throw NeverLowerable();
     VariableState& state = variables_[variable];
     if (state.current) return state.current;
     const std::lock_guard lock(variable->mutex());
@@ -116,7 +121,7 @@ class SegmentTracer final : public Tracer {
   ops::Expression Import(int slot) {
     const Tensor& tensor = frame_.tensors[slot];
     if (tensor.dtype() == DType::kVariant || (IsObject(tensor.dtype()) && tensor.size() != 1)) {
-      throw ops::NotLowerable();
+      throw NeverLowerable();
     }
     if (IsObject(tensor.dtype()) || frame_.is_weight[slot] != 0) {
       guards_[slot] = IsObject(tensor.dtype()) ? Guard::Kind::kObject : Guard::Kind::kWeight;
@@ -223,10 +228,13 @@ class SegmentTracer final : public Tracer {
   ir::Values results_;
 };
 
+[[noreturn]] void FailAt(const Step& step, const char* unsupported) {
+  throw ir::AtOrigin(Error(Code::kUnimplemented, unsupported), step.origin.get());
+}
+
 void RequireHostPath(const Step& step) {
   if (step.kernel == nullptr || !step.callees.empty() || step.kernel->has_host_kernel()) return;
-  throw ir::AtOrigin(Error(Code::kUnimplemented, "resource and variant tensors are not supported here"),
-                     step.origin.get());
+  FailAt(step, "resource and variant tensors are not supported here");
 }
 
 }  // namespace
@@ -238,33 +246,35 @@ std::shared_ptr<const Segment> TraceSegment(const Program& program, int first, c
   if (std::shared_ptr<const Segment> found = cache.Find(frame)) return found;
 
   // A trace that meets a step that it cannot take starts over, so that nothing of that step stays behind.
-  for (VariableSet written;;) {
+  VariableSet written;
+  std::shared_ptr<const Segment> segment;
+  for (int limit = std::min(cache.stop, static_cast<int>(program.steps.size())); !segment;) {
     SegmentTracer tracer(program, frame, engine, written);
-    const int limit = std::min(cache.stop, static_cast<int>(program.steps.size()));
     int end = first;
     try {
       for (; end < limit && !program.steps[end].is_host_only(); ++end) tracer.Trace(end);
+      if (!tracer.captured_a_written_variable()) segment = tracer.Finish(first, end);
     } catch (const NeedsValue&) {
+      if (end == first) FailAt(program.steps[first], "a shape depends on a variable that keeps changing");
+      limit = cache.stop = end;
+    } catch (const NeverLowerable&) {
       if (end == first) {
-        throw ir::AtOrigin(Error(Code::kUnimplemented, "a shape depends on a variable that keeps changing"),
-                           program.steps[first].origin.get());
+        RequireHostPath(program.steps[first]);
+        cache.set_starts_on_host();
+        return nullptr;
       }
-      cache.stop = end;
-      continue;
+      limit = cache.stop = end;
     } catch (const ops::NotLowerable&) {
-      if (end > first) {
-        cache.stop = end;
-        continue;
+      // That holds only for these guards: one empty sequence must not slow down all later runs.
+      if (end == first) {
+        RequireHostPath(program.steps[first]);
+        segment = std::make_shared<Segment>(Segment{.end = first, .guards = tracer.Guards()});
       }
-      RequireHostPath(program.steps[first]);
-      cache.set_starts_on_host();
-      return nullptr;
+      limit = end;
     }
-    if (tracer.captured_a_written_variable()) continue;
-    std::shared_ptr<const Segment> segment = tracer.Finish(first, end);
-    cache.Insert(segment, frame);
-    return segment;
   }
+  cache.Insert(segment, frame);
+  return segment;
 }
 
 }  // namespace millrace::runtime

@@ -7,7 +7,7 @@
 namespace millrace::runtime {
 
 // Traces and compiles as many steps from `first` on as can run together on this frame, and caches the result.
-// Returns null, and marks the cache, if the first step has to run on the host.
+// Returns null, and marks the cache, if the first step always has to run on the host.
 std::shared_ptr<const Segment> TraceSegment(const Program& program, int first, const Frame& frame,
                                             Engine& engine);
 

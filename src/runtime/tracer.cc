@@ -66,7 +66,8 @@ void Tracer::TraceStep(Environment& environment, const Step& step) {
 }
 
 std::vector<Traced> Tracer::TraceProgram(const Program& program, std::span<const Traced> arguments) {
-  if (program.has_host_only_steps || depth_ >= kMostTraceDepth) throw ops::NotLowerable();
+  if (program.has_host_only_steps) throw NeverLowerable();
+  if (depth_ >= kMostTraceDepth) throw ops::NotLowerable();
   Environment environment = {program};
   for (int i = 0; i < program.num_arguments; ++i) environment.values[i] = arguments[i];
   ++depth_;
@@ -148,6 +149,9 @@ std::vector<Traced> Tracer::Branch(const Step& step, Inputs inputs) {
     return TraceProgram(branch, arguments);
   } catch (const NeedsValue&) {
     // Only as a program of its own can the branch be split into segments.
+    throw ops::NotLowerable();
+  } catch (const NeverLowerable&) {
+    // Another branch may fare better.
     throw ops::NotLowerable();
   }
 }

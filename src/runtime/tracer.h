@@ -12,6 +12,9 @@ namespace millrace::runtime {
 // Thrown where a lowering needs elements that the segment itself would compute.
 struct NeedsValue {};
 
+// Thrown where a step could not be lowered whatever the shapes and values, so that nobody tries again.
+struct NeverLowerable : ops::NotLowerable {};
+
 // A tensor while tracing. One that comes from the frame stays just a slot number until a lowering looks at
 // it, so that passing it on adds no guard.
 struct Traced {
