@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from cases import generator, steps
+from cases import call, generator, steps
 from millrace_testing import Graph, Session
 from numpy import float32, int32
 
@@ -88,3 +88,15 @@ def programs(r):
         return [session.run(y, {x: value}) for value in inputs]
 
     return steps(spelling.__name__, run)
+
+
+@generator(recorded=12)
+def adaptations(r):
+    source, destination = r.pick(("NHWC", "NCHW"), ("NCHW", "HWNC"), ("NDHWC", "NCDHW"))
+    formats, dtype = {"src_format": source, "dst_format": destination}, r.pick(np.int32, np.int64)
+    return r.pick(
+        call("DataFormatDimMap", r.array(r.shape(most=4), dtype, -4, 3), **formats),
+        call("DataFormatVecPermute", r.array([len(source) - r.pick(0, 1, 2), *r.pick([], [2])], dtype), **formats),
+        call("DeviceIndex", device_names=r.pick(["GPU", "CPU"], ["GPU"], ["CPU"])),
+        call("ToBool", r.array(r.pick([], [], [0], [2]), r.pick(float32, bool, bytes), 0, 1)),
+    )

@@ -239,3 +239,17 @@ def colors(r):
         call("AdjustHue", x, r.array([], low=-1, high=1)),
         call(r.pick("AdjustSaturation", "AdjustContrastv2"), x, r.array([], low=0)),
     )
+
+
+@generator(recorded=4, largest=5)
+def fused_padding(r):
+    image = r.array([r.size(2, 1), r.size(12, 4), r.size(12, 4), r.size(4, 1)])
+    kernel = r.array([r.size(3, 1), r.size(3, 1), image.shape[3], r.size(4, 1)])
+    paddings = np.int32([[0, 0], r.randint(0, 3, 2), r.randint(0, 3, 2), [0, 0]])
+    attrs = {"mode": r.pick("REFLECT", "SYMMETRIC"), "strides": [1, *r.randint(1, 3, 2), 1], "padding": "VALID"}
+    # The reference takes these ops only with known shapes.
+    attrs["constants"] = True
+    if r.flip():
+        return call("FusedPadConv2D", image, paddings, kernel, **attrs)
+    size = np.int32([r.size(12, 4), r.size(12, 4)])
+    return call("FusedResizeAndPadConv2D", image, size, paddings, kernel, resize_align_corners=r.flip(), **attrs)

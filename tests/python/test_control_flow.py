@@ -231,3 +231,9 @@ def test_a_stack_gives_back_the_last_push_first():
         Session(g).run(g.op("StackPopV2", stack, elem_type=float32, after=[below]))
     with raises(Code.INVALID_ARGUMENT, "at most 2"):
         Session(g).run(g.op("StackPushV2", stack, float32(3), after=[pushed]))
+
+
+def test_abort_ends_the_run_and_not_the_process():
+    g = Graph()
+    with raises(Code.ABORTED, "{stop}"):
+        Session(g).run(targets=[g.op("Abort", error_msg="{stop}")])

@@ -1,5 +1,8 @@
-// The ops that shape a graph. The runtime carries them out, so all that they need here is a shape rule.
+// The ops that shape a graph. The runtime carries them out, so most need only a shape rule here.
 
+#include <algorithm>
+
+#include "ops/op_context.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
 
@@ -46,10 +49,29 @@ void MergeShape(ShapeContext& op) {
   op.Output(1).shape = Dims();
 }
 
+Value ToBool(OpContext& op) {
+  const Value x = op.Input(0);
+  return x.rank() == 0 ? NotEqual(x, ZerosLike(x)) : op.builder().Full(DType::kBool, {}, x.size() > 0);
+}
+
+// Stands in one branch for a result that only the other computes. Nothing reads it.
+Value FakeParam(OpContext& op) {
+  Dims dims = op.attr("shape").Shape().value_or(Dims());
+  std::replace(dims.begin(), dims.end(), kUnknownDim, int64_t{0});
+  return op.builder().Zeros(op.output_dtype(), dims);
+}
+
+// The process is not Millrace's to end.
+void Abort(OpContext& op) {
+  Builder& builder = op.builder();
+  Check(builder.Full(DType::kBool, {}, false), Code::kAborted, "the graph asked to abort: {}",
+        {builder.Constant(Tensor::String(op.attr("error_msg").String()))});
+}
+
 const Registration kOps([](Registry& r) {
   r.Structural({"Identity", "RefIdentity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient",
                 "GuaranteeConst", "DeepCopy", "DebugGradientIdentity", "DebugGradientRefIdentity",
-                "XlaOptimizationBarrier", "NoOp", "ControlTrigger"},
+                "XlaOptimizationBarrier", "_EagerConst", "NoOp", "ControlTrigger"},
                Role::kForward)
       .Shape(SameAsInputs);
   r.Structural("PlaceholderWithDefault", Role::kForward).Shape(DefaultedPlaceholderShape);
@@ -61,10 +83,15 @@ const Registration kOps([](Registry& r) {
   r.Structural({"NextIteration", "RefNextIteration"}, Role::kNextIteration).Shape(LoopVariableShape);
   r.Structural("LoopCond", Role::kLoopCond).Shape(ScalarShape);
 
-  r.Structural({"PartitionedCall", "StatefulPartitionedCall"}, Role::kCall);
-  r.Structural({"If", "StatelessIf"}, Role::kIf).HostMemory({"cond"});
+  // BatchFunction may gather the requests of several callers, but need not.
+  r.Structural({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"}, Role::kCall);
+  r.Structural({"If", "StatelessIf", "_If"}, Role::kIf).HostMemory({"cond"});
   r.Structural({"Case", "StatelessCase"}, Role::kCase).HostMemory({"branch_index"});
-  r.Structural({"While", "StatelessWhile"}, Role::kWhile);
+  r.Structural({"While", "StatelessWhile", "_While"}, Role::kWhile);
+
+  r.Lower("ToBool", ToBool);
+  r.Lower("FakeParam", FakeParam).Shape(ShapeFromAttr);
+  r.Lower("Abort", Abort);
 });
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "ops/lowerings/activations.h"
 #include "ops/lowerings/padding.h"
+#include "ops/lowerings/resize.h"
 #include "ops/lowerings/windows.h"
 #include "ops/registry.h"
 
@@ -89,7 +90,8 @@ Value Conv(OpContext& op) {
 }
 
 Value FusedPadConv2D(OpContext& op) {
-  return Convolved(op, MirrorPadded(op, op.Input("input", 4)), op.Input("filter", 4));
+  const Value x = op.Input("input", 4);
+  return Convolved(op, MirrorPadded(op, op.has_input("size") ? Resized(op, x) : x), op.Input("filter", 4));
 }
 
 // A gradient op gets either the tensor that it is the gradient of, or only its sizes.
@@ -145,6 +147,7 @@ const Registration kOps([](Registry& r) {
   r.Lower("Conv", Conv);
   r.Lower({"_FusedConv2D", "_FusedConv3D", "_FusedDepthwiseConv2dNative"}, FusedConvolution);
   r.Lower("FusedPadConv2D", FusedPadConv2D).HostMemory({"paddings"});
+  r.Lower("FusedResizeAndPadConv2D", FusedPadConv2D).HostMemory({"size", "paddings"});
   r.Lower({"Conv2DBackpropInput", "Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput"},
           InputGradient)
       .HostMemory({"input_sizes"});

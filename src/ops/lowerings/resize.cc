@@ -1,5 +1,7 @@
 // Ops that resize images, and their gradients.
 
+#include "ops/lowerings/resize.h"
+
 #include "ops/lowerings/elementwise.h"
 #include "ops/lowerings/resampling.h"
 #include "ops/lowerings/windows.h"
@@ -16,11 +18,15 @@ constexpr int64_t kLeastRepeatedRow = 64;
 // Past this, float32 cannot tell pixels apart, and the taps alone would take gigabytes.
 constexpr int64_t kLargestSize = int64_t{1} << 24;
 
-bool Is(const OpContext& op, std::string_view method) { return op.op_name().starts_with(method); }
+bool Is(const OpContext& op, std::string_view method) {
+  return op.op_name() == "FusedResizeAndPadConv2D" ? method == "ResizeBilinear"
+                                                   : op.op_name().starts_with(method);
+}
 
 // For the height (axis 1) or the width (axis 2).
 Taps TapsOf(const OpContext& op, int axis, int64_t input, int64_t output) {
-  const AxisMapping mapping = {input, output, op.attr_or("align_corners", false).Bool(),
+  const AxisMapping mapping = {input, output,
+                               op.attr_or("align_corners", op.attr_or("resize_align_corners", false)).Bool(),
                                op.attr_or("half_pixel_centers", false).Bool()};
   Require(!mapping.align_corners || !mapping.half_pixel_centers,
           "align_corners and half_pixel_centers cannot both be true");
@@ -76,15 +82,7 @@ Value ResizeAxis(const OpContext& op, Value x, int axis, int64_t size) {
   return sum;
 }
 
-Value Resize(OpContext& op) {
-  Value x = op.Input("images", 4);
-  const Dims size = KnownImageSize(op, "size");
-  const Dims dims = Dims{x.partial_dim(0)} + size + Dims{x.partial_dim(3)};
-  if (!IsFullyKnown(x.partial_dims() + size)) return op.OnlyShape(dims);
-  // Whole rows move faster than single pixels, so the width is resized while the image has the fewer rows.
-  for (const int axis : size[0] < x.dim(1) ? Dims{1, 2} : Dims{2, 1}) x = ResizeAxis(op, x, axis, dims[axis]);
-  return Cast(x, op.output_dtype());
-}
+Value Resize(OpContext& op) { return Resized(op, op.Input("images", 4)); }
 
 Value ResizeAxisGradient(const OpContext& op, Value dy, int axis, int64_t size) {
   const Taps taps = TapsOf(op, axis, size, dy.dim(axis));
@@ -116,4 +114,14 @@ const Registration kOps([](Registry& r) {
 });
 
 }  // namespace
+
+Value Resized(const OpContext& op, Value x) {
+  const Dims size = KnownImageSize(op, "size");
+  const Dims dims = Dims{x.partial_dim(0)} + size + Dims{x.partial_dim(3)};
+  if (!IsFullyKnown(x.partial_dims() + size)) return op.OnlyShape(dims);
+  // Whole rows move faster than single pixels, so the width is resized while the image has the fewer rows.
+  for (const int axis : size[0] < x.dim(1) ? Dims{1, 2} : Dims{2, 1}) x = ResizeAxis(op, x, axis, dims[axis]);
+  return Cast(x, op.output_dtype());
+}
+
 }  // namespace millrace::ops
