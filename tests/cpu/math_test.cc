@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cpu/harness.h"
+#include "cpu/vector/steps.h"
 #include "support/random.h"
 #include "support/tensors.h"
 
@@ -139,6 +140,20 @@ TEST(VectorMath, AnglesAndSizesOfPointsAreRightOnTheAxesAndAtInfinity) {
         return ir::Values{Atan2(y, x[0]), Abs(Complex(x[0], y))};
       },
       3e-7);
+}
+
+TEST(VectorMath, StepsThatBranchIgnoreWhatFollowsTheLastElement) {
+  ForEachTarget([] {
+    for (const Opcode opcode : {Opcode::kSin, Opcode::kAcos, Opcode::kAtan2, Opcode::kPower}) {
+      const cpu::StepFunction step = cpu::VectorStep({opcode, DType::kF32, DType::kF32});
+      if (step == nullptr) continue;
+      std::vector<float> values(cpu::kBlock + 3, 0.5F);
+      values.resize(2 * cpu::kBlock, NAN);
+      step(values.data(), values.data(), values.data(), nullptr, cpu::kBlock + 3, 0);
+      EXPECT_EQ(values[cpu::kBlock + 2], values[0]);
+      EXPECT_FALSE(std::isnan(values.back()));
+    }
+  });
 }
 
 TEST(VectorMath, GivesTheSameBitsFusedOrAloneAndInAnyLane) {

@@ -77,7 +77,9 @@ template <class D, class Mask>
 HWY_INLINE auto BoolsOf(D d, Mask mask) {
   const hn::RebindToUnsigned<D> du;
   const auto ones = hn::And(hn::BitCast(du, hn::VecFromMask(d, mask)), hn::Set(du, 1));
-  return hn::TruncateTo(hn::Rebind<uint8_t, D>(), ones);
+  // TruncateTo packs neighbours together on AVX2, and Valgrind then takes the last element for uninitialised.
+  if constexpr (sizeof(hn::TFromD<D>) == 4) return hn::U8FromU32(ones);
+  if constexpr (sizeof(hn::TFromD<D>) == 8) return hn::TruncateTo(hn::Rebind<uint8_t, D>(), ones);
 }
 
 // Bytes as signed integers as wide as T.

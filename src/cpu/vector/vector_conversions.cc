@@ -46,9 +46,8 @@ struct Conversion {
 struct FloatToByte {
   template <class V>
   static HWY_INLINE auto Of(V x) {
-    const hn::DFromV<V> d;
-    return hn::TruncateTo(hn::Rebind<uint8_t, decltype(d)>(),
-                          hn::BitCast(hn::RebindToUnsigned<decltype(d)>(), Conversion<int32_t>::Of(x)));
+    const hn::RebindToUnsigned<hn::DFromV<V>> du;
+    return hn::U8FromU32(hn::And(hn::BitCast(du, Conversion<int32_t>::Of(x)), hn::Set(du, 0xff)));
   }
 };
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cpu/target.h"
 #include "cpu/vector/steps.h"
 
@@ -44,6 +46,23 @@ struct Gate {
   }
 };
 
+// Runs a float32 step that branches on its lanes, with zeros for whatever lies after the last element. Stale
+// values there could send it down its slow path, and memory checkers would report them.
+template <StepFunction kStep, int kOperands>
+void WithClearedTail(void* out, const void* a, const void* b, const void* c, int64_t count, int64_t splats) {
+  const int64_t whole = count / kBlock * kBlock;
+  if (whole > 0) kStep(out, a, b, c, whole, splats);
+  if (whole == count) return;
+  const void* operands[] = {a, b};
+  float tails[kOperands][kBlock] = {};
+  for (int i = 0; i < kOperands; ++i) {
+    if ((splats >> i & 1) != 0) continue;
+    std::copy_n(static_cast<const float*>(operands[i]) + whole, count - whole, tails[i]);
+    operands[i] = tails[i];
+  }
+  kStep(static_cast<float*>(out) + whole, operands[0], operands[1], c, kBlock, splats);
+}
+
 template <typename T, Opcode kOp>
 constexpr StepFunction StepOf() {
   using Out = std::conditional_t<IsCompare(kOp) || kOp == kIsFinite, uint8_t, T>;
@@ -55,6 +74,14 @@ template <typename T, Opcode... kOps>
 StepFunction Among(Opcode opcode) {
   StepFunction found = nullptr;
   ((found = opcode == kOps ? StepOf<T, kOps>() : found), ...);
+  return found;
+}
+
+// For the functions that leave rare lanes to the C library.
+template <Opcode... kOps>
+StepFunction AmongBranching(Opcode opcode) {
+  StepFunction found = nullptr;
+  ((found = opcode == kOps ? WithClearedTail < StepOf<float, kOps>(), IsUnary(kOps) ? 1 : 2 > : found), ...);
   return found;
 }
 
@@ -88,8 +115,8 @@ StepFunction FindStep(const Operation& operation) {
   }
   switch (operation.operand) {
     case DType::kF32:
-      return Either(FloatStep<float>(opcode),
-                    Among<float, kSin, kCos, kTan, kAsin, kAcos, kAtan, kErf, kErfc, kPower, kAtan2>(opcode));
+      return Either(Either(FloatStep<float>(opcode), Among<float, kErf, kErfc>(opcode)),
+                    AmongBranching<kSin, kCos, kTan, kAsin, kAcos, kAtan, kPower, kAtan2>(opcode));
     case DType::kF64: return FloatStep<double>(opcode);
     case DType::kI32:
       if (const StepFunction step = SignedStep<int32_t>(opcode)) return step;
