@@ -20,7 +20,8 @@ Tensor Floats(const Dims& dims, DType dtype = DType::kF32) {
 TEST(Copy, TransposesAndReversesEveryElementSize) {
   for (const DType dtype :
        {DType::kU8, DType::kI16, DType::kF32, DType::kI64, DType::kC128, DType::kString}) {
-    for (const Dims& dims : {Dims{3, 67, 131}, Dims{150, 33, 2}, Dims{17, 3, 256}, Dims{2, 70, 3}}) {
+    for (const Dims& dims :
+         {Dims{3, 67, 131}, Dims{150, 33, 2}, Dims{17, 3, 256}, Dims{2, 70, 3}, Dims{5, 6, 11}}) {
       ExpectAgreement(
           {Floats(dims, dtype)},
           [](const Values& x) {
@@ -45,6 +46,20 @@ TEST(Reduce, TakesAnyAxesOfLargeArrays) {
           return results;
         },
         1e-6);
+  }
+}
+
+TEST(Reduce, TakesRowsOfEveryShortLength) {
+  Random random(3);
+  for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32, DType::kI64}) {
+    for (int64_t length = 2; length <= 17; ++length) {
+      ExpectAgreement(
+          {random.Integers({DType::kI32, {19, length}}, -99, 99).ConvertedTo(dtype)},
+          [](const Values& x) {
+            return Values{ReduceSum(x[0], {1}), ReduceMax(x[0], {1}), ReduceMin(x[0], {1})};
+          },
+          0);
+    }
   }
 }
 

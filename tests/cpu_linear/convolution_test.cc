@@ -66,13 +66,13 @@ TEST_P(ConvolutionTest, RandomShapes) {
 TEST_P(ConvolutionTest, CommonDepthwiseWindows) {
   for (const int64_t window : {3, 5, 7}) {
     for (const int64_t stride : {1, 2}) {
-      const int64_t channels = Between(17, 40);
-      CheckShape({DType::kF32,
-                  1,
-                  {Same(5, window, stride), Same(Between(30, 45), window, stride)},
-                  channels,
-                  channels,
-                  channels});
+      // Tiles of 7 and of 8 pixels, on part of a vector and on whole ones with a part left over.
+      for (const int64_t outputs : {27, 30}) {
+        for (const int64_t channels : {Between(2, 7), Between(17, 40)}) {
+          const WindowAxes axes = {Same(5, window, stride), Same(outputs * stride, window, stride)};
+          CheckShape({DType::kF32, 1, axes, channels, channels, channels});
+        }
+      }
     }
   }
 }

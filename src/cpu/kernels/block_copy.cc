@@ -74,16 +74,15 @@ HWY_INLINE void CopyVectors(D d, std::byte* to, const std::byte* from, const Blo
 }
 
 // With the widest vector that fits in a row; false if none does.
-template <int kColumnStride, typename T>
+template <int kColumnStride, typename T, class D = hn::ScalableTag<T>>
 HWY_INLINE bool CopyRows(std::byte* to, const std::byte* from, const Block& block) {
-  if (block.columns >= hn::Lanes(hn::ScalableTag<T>())) {
-    CopyVectors<kColumnStride>(hn::ScalableTag<T>(), to, from, block);
-  } else if (block.columns * sizeof(T) >= 16) {
-    CopyVectors<kColumnStride>(hn::Full128<T>(), to, from, block);
-  } else {
-    return false;
+  if (block.columns >= hn::Lanes(D())) {
+    CopyVectors<kColumnStride>(D(), to, from, block);
+    return true;
   }
-  return true;
+  if constexpr (hn::MaxLanes(D()) * sizeof(T) > 16)
+    return CopyRows<kColumnStride, T, hn::Half<D>>(to, from, block);
+  return false;
 }
 
 // In squares of 16 bytes a side, each by log2(side) rounds of interleaving. The edges overlap.

@@ -118,7 +118,9 @@ bool TryPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
 
 template <typename T>
 void RunPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
-  if (TryPass<hn::ScalableTag<T>>(pass, from, to) || TryPass<hn::CappedTag<T, 4>>(pass, from, to)) return;
+  if (TryPass<hn::ScalableTag<T>>(pass, from, to) || TryPass<hn::CappedTag<T, 8>>(pass, from, to) ||
+      TryPass<hn::CappedTag<T, 4>>(pass, from, to))
+    return;
   TryPass<hn::CappedTag<T, 1>>(pass, from, to);
 }
 

@@ -20,11 +20,27 @@ MatMulShape WithFewestAxes(MatMulShape shape) {
   return shape;
 }
 
-// Compares the cycles that a row takes. The dot kernel pays for summing across each vector.
-bool IsNarrow(const ProductKernels& kernels, int64_t columns, int64_t depth, int64_t segment_length) {
-  const int64_t by_broadcast = 7 * depth * CeilDiv(columns, kernels.lanes);
-  const int64_t vectors = depth / segment_length * CeilDiv(segment_length + 1, kernels.lanes);
-  return columns < kernels.lanes && columns * (7 * vectors + 40) < by_broadcast;
+bool CanDot(const ProductKernels& kernels, const ProductAxis& segment) {
+  return kernels.dot != nullptr && segment.left == 1 && segment.size >= kernels.lanes;
+}
+
+// Compares the time that a row takes, in 14ths of a cycle. The dot kernel pays for summing across each
+// vector, which takes 3 shuffles for 8 lanes and 5 for 16.
+bool DotIsQuicker(const ProductKernels& kernels, int64_t columns, const ProductAxes& left_depth) {
+  const ProductAxis& segment = left_depth.back();
+  if (!CanDot(kernels, segment) || columns >= kernels.lanes) return false;
+  const int64_t depth = Count(left_depth);
+  const int64_t vectors = depth / segment.size * CeilDiv(segment.size + 1, kernels.lanes);
+  return columns * (7 * vectors + (kernels.lanes > 8 ? 70 : 40)) < 7 * depth;
+}
+
+// Columns that fill half a vector or less do better with shorter vectors: those may be full, or fit in a
+// segment, and on Zen 4 they take half the time.
+const ProductKernels& BestKernels(const MatMulShape& shape) {
+  const ProductKernels& whole = ProductKernelsFor(shape.dtype);
+  const ProductKernels* half = HalfWidthProductKernels(shape.dtype);
+  if (half == nullptr || shape.columns > half->lanes) return whole;
+  return DotIsQuicker(whole, shape.columns, MergedFor(&ProductAxis::left, shape.depth)) ? whole : *half;
 }
 
 }  // namespace
@@ -104,7 +120,7 @@ class MatMul::Plan {
 
 MatMul::Plan::Plan(const MatMulShape& shape, const ConstantWeights& weights, const Workers& workers)
     : shape_(WithFewestAxes(shape)),
-      kernels_(ProductKernelsFor(shape.dtype)),
+      kernels_(BestKernels(shape)),
       elements_(shape.dtype),
       left_depth_(MergedFor(&ProductAxis::left, shape.depth)),
       out_rows_(MergedFor(&ProductAxis::out, shape_.rows)),
@@ -150,10 +166,10 @@ void MatMul::Plan::ChooseKernel(bool constant_right) {
   Invariant(shape_.rows_per_left_scale == 0 || (left_is_matrix && batch_ == 1),
             "a scaled operand is a matrix");
 
-  if (kernels_.dot != nullptr && segment.left == 1 && segment.size >= kernels_.lanes) {
+  if (CanDot(kernels_, segment)) {
     // A few rows do not repay the transposition of a right operand whose columns are runs.
     const bool right_is_transposed = right_is_matrix && right_step == 1;
-    uses_dot_ = IsNarrow(kernels_, shape_.columns, depth_, segment.size) ||
+    uses_dot_ = DotIsQuicker(kernels_, shape_.columns, left_depth_) ||
                 (right_is_transposed && rows_ <= kTileRows && segment.size >= 4 * kernels_.lanes);
     right_in_place_ = uses_dot_ && right_is_transposed;
   }
@@ -272,6 +288,9 @@ void MatMul::Plan::RunJob(const Operands& operands, const Job& job) const {
     if (copies_left_) CopyLeft(operands, job, depth, left_rows, block);
     for (int64_t done = 0; done < job.columns.count; done += block.columns) {
       block.columns = std::min(schedule_.column_step, job.columns.count - done);
+      // A partial vector cannot be read in place, but only its own panel needs to be copied.
+      if (right_in_place_ && block.columns % kernels_.lanes != 0 && block.columns > right_.width)
+        block.columns -= block.columns % right_.width;
       block.to = elements_.Shifted(to.ForPart(index == blocks.first, index + 1 == blocks.end()), done);
       PointAtRight(operands, job, depth.depths, {job.columns.first + done, block.columns}, block);
       (uses_dot_ ? kernels_.dot : kernels_.multiply)(block);

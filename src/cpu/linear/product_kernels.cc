@@ -318,8 +318,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace millrace::cpu {
 
+constexpr DTypeSet kVectorised = {DType::kF32, DType::kF64, DType::kI32, DType::kU32};
+
+const ProductKernels* HalfWidthProductKernels(DType dtype) {
+  const decltype(&HWY_STATIC_DISPATCH(VectorProductKernels)) avx2 = HWY_CHOOSE_AVX2(VectorProductKernels);
+  return CurrentTarget() == Target::kAvx512 && kVectorised.Has(dtype) ? &avx2(dtype) : nullptr;
+}
+
 const ProductKernels& ProductKernelsFor(DType dtype) {
-  constexpr DTypeSet kVectorised = {DType::kF32, DType::kF64, DType::kI32, DType::kU32};
   return kVectorised.Has(dtype) ? MILLRACE_FOR_TARGET(VectorProductKernels)(dtype)
                                 : PlainProductKernels(dtype);
 }

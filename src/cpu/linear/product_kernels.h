@@ -94,6 +94,9 @@ struct ProductKernels {
 // For the current target.
 const ProductKernels& ProductKernelsFor(DType dtype);
 
+// Those with half as many lanes and the same arithmetic, or null if the current target has none.
+const ProductKernels* HalfWidthProductKernels(DType dtype);
+
 // Without vectors, for 64-bit integers and complex numbers.
 const ProductKernels& PlainProductKernels(DType dtype);
 

@@ -15,9 +15,10 @@ namespace {
 
 // Adds one row of taps to the sums of neighbouring pixels, and loads each input once for all the taps that
 // meet it. Up to half a window at either end may be padding.
-template <int kWindow, int kStride, size_t kPixels>
+template <int kWindow, int kStride, size_t kPixels, typename Access>
 HWY_INLINE void AddFixedTaps(uintptr_t input, int64_t pixel_bytes, int64_t missing_first,
-                             int64_t missing_last, const float* weights, Vector<float> (&sums)[kPixels][1]) {
+                             int64_t missing_last, const float* weights, Access access,
+                             Vector<float> (&sums)[kPixels][1]) {
   constexpr int kInputs = (kPixels - 1) * kStride + kWindow;
   const Tag<float> d;
   Vector<float> taps[kWindow];
@@ -26,7 +27,7 @@ HWY_INLINE void AddFixedTaps(uintptr_t input, int64_t pixel_bytes, int64_t missi
     KeepInRegister(input);
     if (i < kWindow / 2 && i < missing_first) continue;
     if (kInputs - i <= kWindow / 2 && kInputs - i <= missing_last) continue;
-    const Vector<float> value = hn::LoadU(d, reinterpret_cast<const float*>(input));
+    const Vector<float> value = access.Load(reinterpret_cast<const float*>(input));
     MILLRACE_UNROLL for (int t = 0; t < kWindow; ++t) {
       const int pixel = (i - t) / kStride;
       if (i >= t && (i - t) % kStride == 0 && pixel < kPixels)
@@ -35,9 +36,9 @@ HWY_INLINE void AddFixedTaps(uintptr_t input, int64_t pixel_bytes, int64_t missi
   }
 }
 
-// Does kPixels pixels in the first `channels` channels, or returns false if they meet too much padding.
+// Does kPixels pixels, or returns false if they meet too much padding.
 template <int kWindow, int kStride, int kPixels>
-HWY_INLINE bool TryFixedTiles(const DepthwiseLine& line, int64_t first, int64_t channels) {
+HWY_INLINE bool TryFixedTiles(const DepthwiseLine& line, int64_t first) {
   const int64_t start = first * kStride - line.axis.pad_low;
   const int64_t overhang = start + (kPixels - 1) * kStride + kWindow - line.axis.input;
   if (std::max(-start, overhang) > kWindow / 2) return false;
@@ -49,16 +50,22 @@ HWY_INLINE bool TryFixedTiles(const DepthwiseLine& line, int64_t first, int64_t 
   // An integer, because it may point before the input.
   uintptr_t input = reinterpret_cast<uintptr_t>(line.input) + start * pixel_bytes;
   const auto* panel = static_cast<const float*>(line.weights);
-  for (int64_t c = 0; c < channels;
-       c += kLanes<float>, input += sizeof(Vector<float>), panel += line.panel_stride) {
+  const auto tile = [&](int64_t c, auto access) HWY_ATTR __attribute__((always_inline)) {
     Vector<float> sums[kPixels][1];
     ClearTile<float>(sums);
     for (const WindowRow& row : line.rows) {
       AddFixedTaps<kWindow, kStride>(input + row.source * row_bytes, pixel_bytes, -start, overhang,
-                                     panel + row.tap * kWindow * kLanes<float>, sums);
+                                     panel + row.tap * kWindow * kLanes<float>, access, sums);
     }
-    StoreTile<float>(sums, line.to, out_pixels, c, WholeVector<float>());
+    StoreTile<float>(sums, line.to, out_pixels, c, access);
+  };
+  const int64_t rest = line.channels % kLanes<float>;
+  const int64_t whole = line.channels - rest;
+  for (int64_t c = 0; c < whole;
+       c += kLanes<float>, input += sizeof(Vector<float>), panel += line.panel_stride) {
+    tile(c, WholeVector<float>());
   }
+  if (rest != 0) tile(whole, PartVector<float>{rest});
   return true;
 }
 
@@ -92,10 +99,10 @@ HWY_INLINE void AnyTile(const DepthwiseLine& line, Range pixels, int64_t c, Acce
 }
 
 template <typename T>
-HWY_NOINLINE void AnyTiles(const DepthwiseLine& line, Range pixels, int64_t first_channel) {
+HWY_NOINLINE void AnyTiles(const DepthwiseLine& line, Range pixels) {
   for (int64_t first = pixels.first; first < pixels.end(); first += 8) {
     const Range some = {first, std::min<int64_t>(8, pixels.end() - first)};
-    int64_t c = first_channel;
+    int64_t c = 0;
     for (; c + kLanes<T> <= line.channels; c += kLanes<T>) AnyTile<T>(line, some, c, WholeVector<T>());
     if (c < line.channels) AnyTile<T>(line, some, c, PartVector<T>{line.channels - c});
   }
@@ -103,19 +110,18 @@ HWY_NOINLINE void AnyTiles(const DepthwiseLine& line, Range pixels, int64_t firs
 
 template <typename T>
 void AnyDepthwise(const DepthwiseLine& line) {
-  AnyTiles<T>(line, line.pixels, 0);
+  AnyTiles<T>(line, line.pixels);
 }
 
 template <int kWindow, int kStride, int kPixels>
 void FixedDepthwise(const DepthwiseLine& line) {
-  const int64_t whole = line.channels / kLanes<float> * kLanes<float>;
   // The last tile steps back over pixels that are done, unless that would add a residual twice.
   const bool steps_back = line.pixels.count >= kPixels && line.to.addend != line.to.out;
   for (int64_t first = line.pixels.first; first < line.pixels.end(); first += kPixels) {
     const int64_t count = std::min<int64_t>(kPixels, line.pixels.end() - first);
     const bool done = (count == kPixels || steps_back) &&
-                      TryFixedTiles<kWindow, kStride, kPixels>(line, first + count - kPixels, whole);
-    if (!done || whole < line.channels) AnyTiles<float>(line, {first, count}, done ? whole : 0);
+                      TryFixedTiles<kWindow, kStride, kPixels>(line, first + count - kPixels);
+    if (!done) AnyTiles<float>(line, {first, count});
   }
 }
 

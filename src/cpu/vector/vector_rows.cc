@@ -29,10 +29,9 @@ HWY_INLINE hn::TFromD<D> ReduceLanes(D d, V lanes) {
 }
 
 // For a row of at least one vector.
-template <Opcode kOp, typename T>
-HWY_INLINE T ReduceRow(const T* row, int64_t length) {
+template <Opcode kOp, class D, typename T>
+HWY_INLINE T ReduceRow(D d, const T* row, int64_t length) {
   using Join = Arithmetic<kOp>;
-  const hn::ScalableTag<T> d;
   const int64_t lanes = hn::Lanes(d);
   auto total = hn::LoadU(d, row);
   int64_t i = lanes;
@@ -49,6 +48,17 @@ HWY_INLINE T ReduceRow(const T* row, int64_t length) {
     total = hn::IfThenElse(overlap, total, Join::Of(total, hn::LoadU(d, row + length - lanes)));
   }
   return ReduceLanes<kOp>(d, total);
+}
+
+// With the widest vector that fits in a row; false if none of 4 lanes does.
+template <Opcode kOp, class D, typename T>
+HWY_INLINE bool ReduceEachRow(D d, T* results, const T* row, int64_t rows, int64_t length) {
+  if (length >= hn::Lanes(d)) {
+    for (int64_t i = 0; i < rows; ++i, row += length) results[i] = ReduceRow<kOp>(d, row, length);
+    return true;
+  }
+  if constexpr (hn::MaxLanes(D()) > 4) return ReduceEachRow<kOp>(hn::Half<D>(), results, row, rows, length);
+  return false;
 }
 
 // Rows of a few elements, such as coordinates, with one row in each lane. Returns how many it did.
@@ -79,10 +89,7 @@ void ReduceRows(void* out, const void* a, const void*, const void*, int64_t rows
   const T* row = static_cast<const T*>(a);
   T* results = static_cast<T*>(out);
   const bool is_tiny = length >= 2 && length <= 4;
-  if (!is_tiny && length >= hn::Lanes(hn::ScalableTag<T>())) {
-    for (int64_t i = 0; i < rows; ++i, row += length) results[i] = ReduceRow<kOp>(row, length);
-    return;
-  }
+  if (!is_tiny && ReduceEachRow<kOp>(hn::ScalableTag<T>(), results, row, rows, length)) return;
   int64_t i = 0;
   if constexpr (std::is_floating_point_v<T>)
     i = is_tiny ? ReduceTinyRows<kOp>(results, row, rows, length) : 0;
