@@ -1,7 +1,5 @@
 #include "gradients/scope.h"
 
-#include "graph/shapes.h"
-
 namespace millrace::gradients {
 namespace {
 
@@ -169,9 +167,6 @@ Term ExpandDims(Term x, int axis) { return Op("ExpandDims", {x, Int(x, axis)}); 
 Term SumLastAxis(Term x) { return Op("Sum", {x, Int(x, -1)}, {{"keep_dims", true}}); }
 
 Term SumTo(Term gradient, Term x) {
-  GraphShapes& shapes = x.scope->graph().shapes();
-  const PartialShape known = shapes.Of(x.output).shape;
-  if (known && IsFullyKnown(*known) && known == shapes.Of(gradient.output).shape) return gradient;
   const Term shape = Shape(x);
   return Op("Reshape", {Op("Sum", {gradient, Op("BroadcastGradientArgs", {shape, Shape(gradient)})}), shape});
 }

@@ -188,8 +188,10 @@ class Flattener {
       const bool takes_ref = node.input_types()[i].is_ref;
       flat.inputs.push_back(takes_ref ? PortOf(instance, input) : ValueOf(instance, input, flat.controls));
     }
-    // This puts the function's constants in the frame and the branch of its call.
-    if (instance.entry >= 0 && node.num_inputs() == 0) flat.controls.push_back(instance.entry);
+    // This puts the function's constants in the frame and the branch of its call. Those that wait for
+    // another node are already where that node is, which may be a loop within the function.
+    if (instance.entry >= 0 && flat.inputs.empty() && flat.controls.empty())
+      flat.controls.push_back(instance.entry);
     if (flat.role != Role::kCall) return;
     try {
       Inline(instance, node, id);

@@ -17,6 +17,12 @@ Term Exp(Term x) { return Op("Exp", {x}); }
 Term Square(Term x) { return Op("Square", {x}); }
 Term Log(Term x) { return Op("Log", {x}); }
 
+// For the ops that take no 16-bit floats.
+Term Widened(std::string_view op, Operand a, Term x) {
+  const DType wide = AccumulatorType(x.dtype());
+  return Cast(Op(op, {Cast(a.Beside(x), wide), Cast(x, wide)}), x.dtype());
+}
+
 // The gradient where `chosen` holds, and zero elsewhere.
 Term Where(F f, int input, Term chosen) { return SumTo(Select(chosen, f.dy(), 0), f.x(input)); }
 
@@ -93,7 +99,7 @@ Term Igamma(F f, int input) {
   const Term a = f.x(0);
   const Term x = f.x(1);
   const Term slope =
-      input == 0 ? Op("IgammaGradA", {a, x}) : Exp(Op("Xlogy", {a - 1, x}) - x - Op("Lgamma", {a}));
+      input == 0 ? Widened("IgammaGradA", a, x) : Exp(Op("Xlogy", {a - 1, x}) - x - Op("Lgamma", {a}));
   return Chain(f, input, f.node().op() == "Igamma" ? slope : -slope);
 }
 
@@ -121,7 +127,7 @@ void AddSpecialFunctionRules(Rules& r) {
   r.Add("Erfinv", [](F f) { return Chain(f, 0.5 / inv_sqrtpi * Exp(Square(f.y()))); });
   r.Add("Ndtri", [](F f) { return Chain(f, std::numbers::sqrt2 / inv_sqrtpi * Exp(0.5 * Square(f.y()))); });
   r.Add("Lgamma", [](F f) { return Chain(f, Op("Digamma", {f.x()})); });
-  r.Add("Digamma", [](F f) { return Chain(f, Binary("Polygamma", 1, f.x())); });
+  r.Add("Digamma", [](F f) { return Chain(f, Widened("Polygamma", 1, f.x())); });
   r.Add("Polygamma", [](F f, int i) {
     return i == 1 ? Chain(f, 1, Op("Polygamma", {f.x(0) + 1, f.x(1)})) : Term();
   });
