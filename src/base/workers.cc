@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <exception>
 #include <memory>
+#include <optional>
 #include <system_error>
 #include <thread>
 
@@ -51,7 +52,7 @@ bool SpinUntil(const Condition& ready) {
 }
 
 // One worker's tasks. It takes them from the front, and thieves from the back.
-class alignas(64) Share {
+class Share {
  public:
   void Reset(uint64_t first, uint64_t last) { ends_.store(first | last << 32, std::memory_order_relaxed); }
 
@@ -74,14 +75,19 @@ class alignas(64) Share {
 // Whether this thread is inside a task. A nested loop runs where it is.
 thread_local bool is_in_task = false;
 
+using Body = FunctionRef<void(int64_t, int)>;
+
 // One call of Workers::For. It lives on the caller's stack.
 struct Job {
-  void Work(int worker) noexcept {
+  // A pool thread gets all that it needs from its seat, and reads the job only to steal or to fail: each
+  // cache line that passes between cores costs about 100 ns.
+  void Work(Body body, int worker, Share& own, bool steals) noexcept {
     is_in_task = true;
     try {
-      for (size_t i = 0; i < shares.size(); ++i) {
-        Share& share = *shares[(worker + i) % shares.size()];
-        for (int64_t task = 0; (task = share.Take(i == 0)) >= 0;) body(task, worker);
+      for (int64_t task = 0; (task = own.Take(true)) >= 0;) body(task, worker);
+      for (size_t i = 1; steals && i < shares.size(); ++i) {
+        Share& other = *shares[(worker + i) % shares.size()];
+        for (int64_t task = 0; (task = other.Take(false)) >= 0;) body(task, worker);
       }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
@@ -89,14 +95,13 @@ struct Job {
     is_in_task = false;
   }
 
-  FunctionRef<void(int64_t, int)> body;
   SmallVector<Share*, 16> shares;
   std::atomic<bool> failed = false;
   std::exception_ptr failure;
 };
 
 // A thread of the pool. A caller claims it for one job, so concurrent callers divide the threads among them.
-class Seat {
+class alignas(64) Seat {
  public:
   bool TryClaim() { return !is_claimed_.exchange(true, std::memory_order_acquire); }
   void GiveUp() { is_claimed_.store(false, std::memory_order_release); }
@@ -112,16 +117,20 @@ class Seat {
     }
   }
 
-  void Invite(Job& job, int worker) {
+  void Invite(Job& job, Body body, int worker, bool steals) {
     job_ = &job;
+    body_ = body;
     worker_ = worker;
+    steals_ = steals;
     if (state_.exchange(kInvited) == kAsleep) state_.notify_one();
   }
 
   // An invitation that was not yet taken up is withdrawn, so the caller never waits for a thread to wake.
   void Dismiss() {
     const auto done = [&] { return state_.load(std::memory_order_acquire) != kWorking; };
-    if (int seen = kInvited; !state_.compare_exchange_strong(seen, kIdle) && !SpinUntil(done)) {
+    int seen = state_.load(std::memory_order_relaxed);
+    if (seen == kInvited && state_.compare_exchange_strong(seen, kIdle)) return;
+    if (!SpinUntil(done)) {
       while (!done()) std::this_thread::yield();
     }
   }
@@ -141,15 +150,17 @@ class Seat {
       }
       seen = kInvited;
       if (state_.compare_exchange_strong(seen, kWorking)) {
-        job_->Work(worker_);
+        job_->Work(*body_, worker_, share, steals_);
         state_.store(kIdle, std::memory_order_release);
       }
     }
   }
 
-  alignas(64) std::atomic<int> state_ = kIdle;
-  Job* job_ = nullptr;
+  std::atomic<int> state_ = kIdle;
   int worker_ = 0;
+  Job* job_ = nullptr;
+  std::optional<Body> body_;
+  bool steals_ = false;
   // On a line of their own, which the spinning thread never reads.
   alignas(64) std::atomic<bool> is_claimed_ = false;
   bool has_thread_ = false;
@@ -182,14 +193,14 @@ class Crowd {
 
 class Pool {
  public:
-  void Run(int most_workers, int64_t tasks, FunctionRef<void(int64_t, int)> body) {
-    Job job = {body};
+  void Run(int most_workers, int64_t tasks, Body body) {
+    Job job;
     SmallVector<Seat*, 16> team;
     job.shares.reserve(most_workers);
     team.reserve(most_workers);
     const int threads = std::max(most_workers, AvailableCores());
     const auto wanted = std::min<int64_t>({most_workers, threads / crowd_.Enter(), tasks});
-    Share own;
+    alignas(64) Share own;
     job.shares.push_back(&own);
     for (Seat& seat : std::span(seats_).first(threads - 1)) {
       if (std::ssize(job.shares) >= wanted) break;
@@ -199,8 +210,8 @@ class Pool {
     }
     const int64_t workers = std::ssize(job.shares);
     for (int w = 0; w < workers; ++w) job.shares[w]->Reset(tasks * w / workers, tasks * (w + 1) / workers);
-    for (int w = 1; w < workers; ++w) team[w - 1]->Invite(job, w);
-    job.Work(0);
+    for (int w = 1; w < workers; ++w) team[w - 1]->Invite(job, body, w, tasks > workers);
+    job.Work(body, 0, own, true);
     // A seat's share may be reused once it is given up, so all must have finished before any is.
     for (Seat* seat : team) seat->Dismiss();
     for (Seat* seat : team) seat->GiveUp();
