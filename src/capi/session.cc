@@ -7,6 +7,8 @@
 
 #include "capi/devices.h"
 #include "capi/tensor.h"
+#include "debug/check_numerics.h"
+#include "debug/run_options.h"
 
 using namespace millrace;
 using namespace millrace::capi;
@@ -114,6 +116,7 @@ SessionConfig millrace::capi::ConfigOf(const TF_SessionOptions* options) {
 }
 
 TF_Session::TF_Session(std::shared_ptr<Session> session) : session(std::move(session)) {
+  debug::CheckNumericsIfAsked(this->session->engine());
   const std::lock_guard lock(LiveSessions::Get().mutex);
   LiveSessions::Get().sessions.insert(this);
 }
@@ -169,12 +172,17 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
                    TF_Tensor** output_values, int noutputs, const TF_Operation* const* target_opers,
                    int ntargets, TF_Buffer* run_metadata, TF_Status* status) {
   const auto run = [&](std::span<const Tensor> values, std::span<Tensor> results) {
-    const RunOptions options = run_options != nullptr ? ParseRunOptions(BytesOf(run_options)) : RunOptions();
     Require(run_metadata == nullptr || run_metadata->data == nullptr,
             "Passing non-empty run_metadata is invalid.");
-    SessionOf(session).Run(OutputsOf(inputs, ninputs), values, OutputsOf(outputs, noutputs),
-                           NodesOf(target_opers, ntargets), results, options);
-    if (run_metadata != nullptr) FillBuffer(run_metadata, "");
+    const auto feeds = OutputsOf(inputs, ninputs);
+    const auto fetches = OutputsOf(outputs, noutputs);
+    const auto targets = NodesOf(target_opers, ntargets);
+    if (run_options == nullptr && run_metadata == nullptr)
+      return SessionOf(session).Run(feeds, values, fetches, targets, results);
+    const std::string metadata =
+        debug::RunWithOptions(SessionOf(session), run_options != nullptr ? BytesOf(run_options) : "", feeds,
+                              values, fetches, targets, results);
+    if (run_metadata != nullptr) FillBuffer(run_metadata, metadata);
   };
   Guard(status,
         [&] { RunWithTensors(ArrayOf(input_values, ninputs), ArrayOf(output_values, noutputs), run); });

@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <fstream>
 
 #include "base/workers.h"
 #include "cli/call.h"
 #include "cli/printing.h"
+#include "cli/stopwatch.h"
 
 namespace millrace::cli {
 namespace {
@@ -13,15 +13,6 @@ namespace {
 constexpr size_t kLeastRuns = 10;
 // The samples count towards the peak memory, so they stop at 4 MB.
 constexpr size_t kMostRuns = 1'000'000;
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 // Not getrusage, whose figure starts at that of the process that launched this one.
 int64_t PeakResidentBytes() {
@@ -56,24 +47,19 @@ double Percentile(const std::vector<float>& sorted, int percent) {
   return sorted[CeilDiv(std::ssize(sorted) * percent, 100) - 1];
 }
 
-// An input of unknown rank is tried as a scalar, a vector, a matrix, a grey image and a colour one. The
-// refused tries count towards the time, since they do some of a first run's work.
+// Refused tries count towards the time, since they do some of a first run's work.
 double TimeFirstRun(Model& model, Call& call) {
   double seconds = 0;
-  std::string first_refusal;
-  for (const Dims& guess : {Dims(), Dims{1}, Dims{1, kUnknownDim}, Dims{1, kUnknownDim, kUnknownDim, 1},
-                            Dims{1, kUnknownDim, kUnknownDim, 3}}) {
-    call.MakeUpInputs(guess);
+  call.MakeUpInputsFor([&] {
     const Stopwatch watch;
     try {
-      return seconds + TimeRun(model, call);
-    } catch (const Error& error) {
-      if (error.code() != Code::kInvalidArgument || call.inputs().size() == call.given_count()) throw;
+      seconds += TimeRun(model, call);
+    } catch (const Error&) {
       seconds += watch.seconds();
-      if (first_refusal.empty()) first_refusal = error.message();
+      throw;
     }
-  }
-  Fail(Code::kInvalidArgument, "{} (on made-up inputs; give real ones with --input)", first_refusal);
+  });
+  return seconds;
 }
 
 }  // namespace
@@ -96,12 +82,7 @@ void Bench(const BenchArguments& arguments) {
         Percentile(times, 99) * 1e3, times.size(), threads, PeakResidentBytes());
     return;
   }
-  std::vector<std::vector<std::string>> rows;
-  for (const NamedTensor& input : call.inputs()) {
-    const char* origin = rows.size() < call.given_count() ? "" : " (made up)";
-    rows.push_back({"input", fmt::format("{}: {} {}{}", input.name, input.tensor.dtype(),
-                                         ShapeText(input.tensor.dims()), origin)});
-  }
+  std::vector<std::vector<std::string>> rows = call.InputRows();
   rows.push_back({"threads", std::to_string(threads)});
   rows.push_back({"cold start", fmt::format("{} (load {}, first run {})", DurationText(load + first),
                                             DurationText(load), DurationText(first))});

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/name_list.h"
 #include "cli/npy.h"
+#include "cli/printing.h"
 
 namespace millrace::cli {
 namespace {
@@ -90,6 +91,37 @@ Call::Call(const Model& model, const CallArguments& arguments)
       throw error.Within(fmt::format("the input '{}'", input.key));
     }
   }
+}
+
+void Call::Run(Model& model, const Audience& audience) const {
+  std::vector<Tensor> results(signature_.fetches.size());
+  model.session().Run(signature_.feeds, signature_.Arrange(inputs_), signature_.fetches, signature_.targets,
+                      results, {}, audience);
+}
+
+std::vector<std::vector<std::string>> Call::InputRows() const {
+  std::vector<std::vector<std::string>> rows;
+  for (const NamedTensor& input : inputs_) {
+    const char* origin = rows.size() < given_count_ ? "" : " (made up)";
+    rows.push_back({"input", fmt::format("{}: {} {}{}", input.name, input.tensor.dtype(),
+                                         ShapeText(input.tensor.dims()), origin)});
+  }
+  return rows;
+}
+
+void Call::MakeUpInputsFor(FunctionRef<void()> first_run) {
+  std::string first_refusal;
+  for (const Dims& guess : {Dims(), Dims{1}, Dims{1, kUnknownDim}, Dims{1, kUnknownDim, kUnknownDim, 1},
+                            Dims{1, kUnknownDim, kUnknownDim, 3}}) {
+    MakeUpInputs(guess);
+    try {
+      return first_run();
+    } catch (const Error& error) {
+      if (error.code() != Code::kInvalidArgument || inputs_.size() == given_count_) throw;
+      if (first_refusal.empty()) first_refusal = error.message();
+    }
+  }
+  Fail(Code::kInvalidArgument, "{} (on made-up inputs; give real ones with --input)", first_refusal);
 }
 
 void Call::MakeUpInputs(const Dims& guessed_dims) {

@@ -19,16 +19,21 @@ class Call {
   const Signature& signature() const { return signature_; }
   const std::vector<NamedTensor>& inputs() const { return inputs_; }
 
-  // The first given_count() inputs came from files.
-  size_t given_count() const { return given_count_; }
+  // Makes up the inputs that were not given, the same on every run of the command, and calls `first_run`. An
+  // input of unknown rank is tried as a scalar, a vector, a matrix and two images until that is not refused.
+  void MakeUpInputsFor(FunctionRef<void()> first_run);
 
-  // Makes up all the others, the same on every run of the command. Those of unknown rank get `guessed_dims`.
-  void MakeUpInputs(const Dims& guessed_dims);
+  void Run(Model& model, const Audience& audience) const;
+  // For PrintTable.
+  std::vector<std::vector<std::string>> InputRows() const;
 
  private:
+  void MakeUpInputs(const Dims& guessed_dims);
+
   Signature signature_;
   // The names point into signature_.
   std::vector<NamedTensor> inputs_;
+  // So many of them came from files.
   size_t given_count_;
 };
 

@@ -26,8 +26,11 @@ struct CallArguments {
 struct ShowArguments {
   ModelArguments model;
   bool json = false;
+  bool ir = false;
 };
 void Show(const ShowArguments& arguments);
+// Prints each segment of one run, before and after the passes.
+void ShowIr(const CallArguments& arguments);
 
 struct RunArguments {
   CallArguments call;
@@ -41,6 +44,25 @@ struct BenchArguments {
   bool json = false;
 };
 void Bench(const BenchArguments& arguments);
+
+struct DebugArguments {
+  CallArguments call;
+  std::optional<std::string> watch;
+  std::string dump_folder;
+  double dump_megabytes = 256;
+  std::string report;
+};
+// Returns whether there is a finding.
+bool Debug(const DebugArguments& arguments);
+
+struct ProfileArguments {
+  CallArguments call;
+  double seconds = 1;
+  size_t top = 20;
+  std::string trace;
+  std::string report;
+};
+void Profile(const ProfileArguments& arguments);
 
 // Prints docs/ops.md.
 void Ops();

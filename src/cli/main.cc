@@ -22,8 +22,7 @@ void AddModelOptions(CLI::App& command, ModelArguments& model) {
       ->type_name("TAGS");
 }
 
-void AddCallOptions(CLI::App& command, CallArguments& call) {
-  AddModelOptions(command, call.model);
+void AddInputOptions(CLI::App& command, CallArguments& call) {
   command.add_option("-i,--input", call.inputs, "An input; NAME= may be left out where there is only one")
       ->type_name("NAME=FILE.npy");
   command.add_option("-s,--signature", call.signature, "Default: serving_default, or the only one")
@@ -34,8 +33,44 @@ void AddCallOptions(CLI::App& command, CallArguments& call) {
       ->check(CLI::Range(1, 4096));
 }
 
+void AddCallOptions(CLI::App& command, CallArguments& call) {
+  AddModelOptions(command, call.model);
+  AddInputOptions(command, call);
+}
+
+void AddReportOption(CLI::App& command, std::string& path) {
+  command.add_option("--report", path, "Write a page with value ranges by layer and a time chart")
+      ->type_name("FILE.html");
+}
+
+void AddDebugOptions(CLI::App& command, DebugArguments& debug) {
+  AddCallOptions(command, debug.call);
+  command
+      .add_option_function<std::string>(
+          "--watch", [&debug](const std::string& pattern) { debug.watch = pattern; },
+          "Print a summary of each tensor whose node's name has a match")
+      ->type_name("REGEX");
+  command.add_option("--dump", debug.dump_folder, "Save the watched tensors (default: all) as .npy")
+      ->type_name("DIR");
+  command.add_option("--dump-limit", debug.dump_megabytes, "The most megabytes to save (default: 256)")
+      ->type_name("MB")
+      ->check(CLI::Range(0.0, 1e9));
+  AddReportOption(command, debug.report);
+}
+
+void AddProfileOptions(CLI::App& command, ProfileArguments& profile) {
+  AddCallOptions(command, profile.call);
+  command.add_option("--seconds", profile.seconds, "How long to keep running (default: 1)")
+      ->check(CLI::Range(0.0, 86400.0));
+  command.add_option("--top", profile.top, "How many kernels to list; 0 for all (default: 20)")
+      ->type_name("N");
+  command.add_option("--trace", profile.trace, "Write the last run's calls for Perfetto")
+      ->type_name("FILE.json");
+  AddReportOption(command, profile.report);
+}
+
 int Main(int argc, char** argv) {
-  CLI::App app("Inspects, runs and times TensorFlow models.", "millrace");
+  CLI::App app("Inspects, runs, times and debugs TensorFlow models.", "millrace");
   app.set_version_flag("--version", "millrace " MILLRACE_VERSION);
   app.require_subcommand(0, 1);
 
@@ -43,8 +78,16 @@ int Main(int argc, char** argv) {
   CLI::App* command =
       app.add_subcommand("show", "List the signatures, the weights' size and unsupported ops");
   AddModelOptions(*command, show.model);
-  command->add_flag("--json", show.json, "Print JSON");
-  command->callback([&] { Show(show); });
+  CLI::Option* json = command->add_flag("--json", show.json, "Print JSON");
+  command->add_flag("--ir", show.ir, "Run once, and print the IR before and after the passes")
+      ->excludes(json);
+  CallArguments traced;
+  AddInputOptions(*command->add_option_group("With --ir"), traced);
+  command->callback([&] {
+    traced.model.path = show.model.path;
+    traced.model.tags = show.model.tags;
+    show.ir ? ShowIr(traced) : Show(show);
+  });
 
   RunArguments run;
   command = app.add_subcommand("run", "Run the model once on .npy files");
@@ -60,6 +103,17 @@ int Main(int argc, char** argv) {
   command->add_flag("--json", bench.json, "Print JSON");
   command->callback([&] { Bench(bench); });
 
+  DebugArguments debug;
+  bool has_finding = false;
+  command = app.add_subcommand("debug", "Name the first node that makes a NaN or an infinity");
+  AddDebugOptions(*command, debug);
+  command->callback([&] { has_finding = Debug(debug); });
+
+  ProfileArguments profile;
+  command = app.add_subcommand("profile", "Time each fused kernel; missing inputs are made up");
+  AddProfileOptions(*command, profile);
+  command->callback([&] { Profile(profile); });
+
   app.add_subcommand("ops", "List the ops that Millrace runs")->callback(Ops);
 
   try {
@@ -72,7 +126,7 @@ int Main(int argc, char** argv) {
     return kMisused;
   }
   if (std::fflush(stdout) != 0) FailOnFile("write", "the standard output");
-  return 0;
+  return has_finding ? kFailed : 0;
 }
 
 }  // namespace

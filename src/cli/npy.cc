@@ -172,9 +172,14 @@ std::string HeaderBytes(std::string_view type_code, const Dims& dims) {
          dict;
 }
 
-void AppendStrings(OutputFile& file, const Tensor& tensor) {
+size_t WidthOf(const Tensor& strings) {
   size_t width = 1;
-  for (const TString& text : tensor.values<TString>()) width = std::max(width, text.size());
+  for (const TString& text : strings.values<TString>()) width = std::max(width, text.size());
+  return width;
+}
+
+void AppendStrings(OutputFile& file, const Tensor& tensor) {
+  const size_t width = WidthOf(tensor);
   std::string bytes = HeaderBytes(fmt::format("S{}", width), tensor.dims());
   for (const TString& text : tensor.values<TString>())
     bytes.append(text.view()).append(width - text.size(), '\0');
@@ -208,6 +213,24 @@ void WriteNpy(const std::string& path, const Tensor& tensor) {
     AppendNumbers(file, tensor.dtype() == DType::kBF16 ? tensor.ConvertedTo(DType::kF32) : tensor);
   }
   file.Commit();
+}
+
+int64_t NpyFileBytes(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  const size_t width =
+      dtype == DType::kString ? WidthOf(tensor) : ElementSize(dtype == DType::kBF16 ? DType::kF32 : dtype);
+  return std::ssize(HeaderBytes(fmt::format("S{}", width), tensor.dims())) +
+         tensor.size() * static_cast<int64_t>(width);
+}
+
+std::string NpyFileName(std::string name, std::set<std::string>& taken) {
+  constexpr size_t kLongestName = 200;  // Of the 255 bytes that file systems allow.
+  name.resize(std::min(name.size(), kLongestName));
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return letter == '/' || letter < ' '; }, '_');
+  std::string unique = name;
+  for (int count = 2; !taken.insert(unique).second; ++count) unique = fmt::format("{}_{}", name, count);
+  return unique + ".npy";
 }
 
 }  // namespace millrace::cli

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -9,17 +8,6 @@
 
 namespace millrace::cli {
 namespace {
-
-// A name comes from the model, and must not lead out of the folder or onto another output's file.
-std::string FileName(std::string name, std::set<std::string>& taken) {
-  constexpr size_t kLongestName = 200;  // Of the 255 bytes that file systems allow.
-  name.resize(std::min(name.size(), kLongestName));
-  std::ranges::replace_if(
-      name, [](unsigned char letter) { return letter == '/' || letter < ' '; }, '_');
-  std::string unique = name;
-  for (int count = 2; !taken.insert(unique).second; ++count) unique = fmt::format("{}_{}", name, count);
-  return unique + ".npy";
-}
 
 std::string Statistics(const Tensor& tensor) {
   double least = INFINITY;
@@ -63,7 +51,7 @@ void Run(const RunArguments& arguments) {
     const std::string& name = call.signature().outputs[i].key;
     PrintSummary(name, results[i]);
     if (arguments.output_folder.empty()) continue;
-    const std::string path = arguments.output_folder + "/" + FileName(name, taken);
+    const std::string path = arguments.output_folder + "/" + NpyFileName(name, taken);
     WriteNpy(path, results[i]);
     fmt::print("  written to {}\n", Printable(path));
   }

@@ -23,12 +23,14 @@ std::unique_ptr<ir::Executable> Lower(const ir::Computation& computation, const 
   return plan.Finish(LowerComputation(plan, computation, arguments), options.donations);
 }
 
+ir::ComputationPtr RunPasses(const ir::ComputationPtr& computation, const Workers& workers) {
+  return passes::RunPipeline(
+      computation, [&](const ir::ComputationPtr& constants) { return RunOnce(constants, workers); });
+}
+
 std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
                                         const ir::CompileOptions& options) {
-  const auto evaluate = [&](const ir::ComputationPtr& constants) {
-    return RunOnce(constants, options.workers);
-  };
-  return Lower(*passes::RunPipeline(computation, evaluate), options);
+  return Lower(*RunPasses(computation, options.workers), options);
 }
 
 }  // namespace millrace::cpu

@@ -11,6 +11,9 @@ namespace millrace::cpu {
 std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
                                         const ir::CompileOptions& options);
 
+// The first part of Compile.
+ir::ComputationPtr RunPasses(const ir::ComputationPtr& computation, const Workers& workers);
+
 // Compile without the passes, for a computation that passes::WidenHalves would leave as it is.
 std::unique_ptr<ir::Executable> Lower(const ir::Computation& computation, const ir::CompileOptions& options);
 

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "debug/check_numerics.h"
 #include "eager/operation.h"
 #include "graph/graph.h"
 #include "runtime/engine.h"
@@ -24,7 +25,9 @@ struct Workspace {
             Workers workers)
       : state(std::move(state)),
         node_states(std::move(node_states)),
-        engine(this->state->library, this->state->resources, *this->node_states, workers) {}
+        engine(this->state->library, this->state->resources, *this->node_states, workers) {
+    debug::CheckNumericsIfAsked(engine);
+  }
 
   const std::shared_ptr<ContextState> state;
   const std::shared_ptr<ops::ResourceStore> node_states;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <span>
 #include <vector>
@@ -23,6 +24,29 @@ struct CompileOptions {
   std::vector<Donation> donations;
 };
 
+// One call of a kernel, for a profiler.
+struct KernelCall {
+  using Clock = std::chrono::steady_clock;
+
+  // The same in every call of this kernel, for as long as it lives.
+  const void* kernel;
+  // Its main opcode, or the op of a host kernel.
+  std::string_view kind;
+  std::span<const OriginPtr> origins;
+  int64_t flops = 0;
+  int64_t bytes = 0;
+  Clock::time_point start;
+  Clock::time_point end;
+};
+
+class CallListener {
+ public:
+  virtual void OnCall(const KernelCall& call) = 0;
+
+ protected:
+  ~CallListener() = default;
+};
+
 // What a back end makes of a computation.
 class Executable {
  public:
@@ -31,8 +55,13 @@ class Executable {
   // The arguments must have the parameters' types; they are aligned only to their element. A result may share
   // its buffer with an argument, a constant or another result. Safe from many threads at once. When a check
   // fails, no donated argument has been written by an instruction that follows the check.
-  virtual void Run(std::span<const Tensor* const> arguments, std::span<Tensor> results,
-                   const Cancellation& cancellation) const = 0;
+  void Run(std::span<const Tensor* const> arguments, std::span<Tensor> results,
+           const Cancellation& cancellation) const {
+    RunTimed(arguments, results, cancellation, nullptr);
+  }
+  // The same, and tells `listener` of each call unless it is null.
+  virtual void RunTimed(std::span<const Tensor* const> arguments, std::span<Tensor> results,
+                        const Cancellation& cancellation, CallListener* listener) const = 0;
 
   // Roughly the bytes that destroying it would free, for bounding caches.
   virtual size_t footprint() const = 0;

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/name_list.h"
 #include "checkpoint/index.h"
+#include "debug/check_numerics.h"
 #include "graph/import.h"
 
 namespace millrace {
@@ -37,6 +38,7 @@ Model::Model(const std::string& path, const ModelOptions& options) : session_(gr
   }
   if (!has_own_signatures()) signatures_.push_back(GuessSignature(kDefaultSignature, *graph_));
   if (options.start) RunStartup(startup_, session_);
+  debug::CheckNumericsIfAsked(session_.engine());
 }
 
 void Model::ImportSavedModel(const std::string& folder, const std::optional<Tags>& tags) {

@@ -8,7 +8,7 @@ namespace {
 enum RunMetadataField { kStepStats = 1 };
 enum StepStatsField { kDeviceStats = 1 };
 enum DeviceStatsField { kDevice = 1, kNodeStats = 2 };
-enum NodeStatsField { kNodeName = 1, kAllStart = 2, kOpEnd = 4, kAllEnd = 5 };
+enum NodeStatsField { kNodeName = 1, kAllStart = 2, kOpEnd = 4, kAllEnd = 5, kLabel = 8 };
 
 void WriteDevice(WireWriter& writer, const std::string& device,
                  const std::vector<RunMetadata::NodeTime>& times) {
@@ -19,6 +19,7 @@ void WriteDevice(WireWriter& writer, const std::string& device,
       writer.IntIfSet(kAllStart, time.start_micros);
       writer.IntIfSet(kOpEnd, time.duration_micros);
       writer.IntIfSet(kAllEnd, time.duration_micros);
+      writer.BytesIfSet(kLabel, time.label);
     });
   }
 }

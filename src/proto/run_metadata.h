@@ -16,6 +16,8 @@ struct RunMetadata {
     // Since the Unix epoch.
     int64_t start_micros;
     int64_t duration_micros;
+    // "name = Op(inputs)", as timelines expect.
+    std::string label;
   };
 
   // By device name.

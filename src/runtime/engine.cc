@@ -29,6 +29,12 @@ const Program& Engine::ProgramOf(const Step& step, size_t callee) {
   return program;
 }
 
+uint64_t Engine::alarms_version() const {
+  uint64_t version = 0;
+  for (const auto& instrument : instruments_) version += instrument->alarms_version();
+  return version;
+}
+
 std::vector<Tensor> Run::Call(const FunctionAttr& function, std::span<const Tensor> arguments,
                               const std::string& model_folder) {
   const Program& program = engine.ProgramOf(function, model_folder);

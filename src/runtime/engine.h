@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/instrument.h"
 #include "runtime/program.h"
 
 namespace millrace::runtime {
@@ -20,6 +21,11 @@ class Engine {
   // The hidden variables of stateful lowerings, such as random counters.
   ops::ResourceStore& node_states() const { return node_states_; }
   const Workers& workers() const { return workers_; }
+
+  // Programs that were built before do not know of it. Not safe while the engine runs any.
+  void Add(std::shared_ptr<Instrument> instrument) { instruments_.push_back(std::move(instrument)); }
+  std::span<const std::shared_ptr<Instrument>> instruments() const { return instruments_; }
+  uint64_t alarms_version() const;
 
   // Built once; it lives as long as the engine.
   const Program& ProgramOf(const FunctionAttr& function, const std::string& model_folder);
@@ -37,6 +43,7 @@ class Engine {
   ops::ResourceStore& resources_;
   ops::ResourceStore& node_states_;
   Workers workers_;
+  std::vector<std::shared_ptr<Instrument>> instruments_;
   std::mutex mutex_;
   StringMap<std::vector<Entry>> functions_;
 };
@@ -50,7 +57,17 @@ class Run final : public ops::RunScope {
   std::vector<Tensor> Call(const FunctionAttr& function, std::span<const Tensor> arguments,
                            const std::string& model_folder) override;
 
+  bool is_plain() const { return engine.instruments().empty() && listener == nullptr; }
+
   Engine& engine;
+  // What a session was asked for; null for an eager op.
+  const Request* request = nullptr;
+  ir::CallListener* listener = nullptr;
+  // The rest matters only where the engine has instruments.
+  SmallVector<Observer*, 2> observers;
+  // Whether every step runs alone, and the host drives every loop.
+  bool is_stepwise = false;
+  const Place* place = nullptr;
   // How many programs are executing.
   int depth = 0;
 };

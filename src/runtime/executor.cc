@@ -20,11 +20,35 @@ bool Truth(const Tensor& tensor) {
   return tensor.dtype() == DType::kString ? tensor.item<TString>().size() > 0 : tensor.DoubleAt(0) != 0;
 }
 
+// Sets a variable until the end of the scope.
+template <typename T>
+class ScopedValue {
+ public:
+  ScopedValue(T& variable, T value) : variable_(variable), earlier_(std::exchange(variable, value)) {}
+  ~ScopedValue() { variable_ = earlier_; }
+  ScopedValue(const ScopedValue&) = delete;
+  ScopedValue& operator=(const ScopedValue&) = delete;
+
+ private:
+  T& variable_;
+  T earlier_;
+};
+
+// Calls wrap(0, ...), which proceeds to wrap(1, ...), and so on to `innermost`.
+void Nest(size_t count, FunctionRef<void(size_t, FunctionRef<void()>)> wrap, FunctionRef<void()> innermost,
+          size_t next = 0) {
+  if (next == count) return innermost();
+  wrap(next, [&] { Nest(count, wrap, innermost, next + 1); });
+}
+
 // One execution of a program, or several in a row.
 class Activation {
  public:
-  Activation(const Program& program, Run& run)
-      : program_(program), run_(run), frame_(program.frames.Take(program.last_use.size())) {}
+  Activation(const Program& program, Run& run, const Step* loop = nullptr)
+      : program_(program),
+        run_(run),
+        place_{program, run.place, loop},
+        frame_(program.frames.Take(program.last_use.size())) {}
   Activation(const Activation&) = delete;
   Activation& operator=(const Activation&) = delete;
   // The frame of a failed execution still holds tensors, and is dropped with them.
@@ -42,7 +66,11 @@ class Activation {
     if (++run_.depth > kMostRunDepth) {
       Fail(Code::kResourceExhausted, "functions call each other more than {} deep", kMostRunDepth);
     }
-    for (int index = 0; index < std::ssize(program_.steps);) index = Advance(index);
+    const ScopedValue<const Place*> place(run_.place, &place_);
+    const bool is_plain = run_.engine.instruments().empty();
+    for (int index = 0; index < std::ssize(program_.steps);)
+      index = is_plain ? Advance(index) : AdvanceObserved(index);
+    ++place_.iteration;
     --run_.depth;
     for (size_t i = 0; i < results.size(); ++i) results[i] = program_.Get(*frame_, program_.results[i]);
     for (const int result : program_.results) {
@@ -54,25 +82,78 @@ class Activation {
  private:
   // Runs a segment or one step on the host, and returns the next step.
   int Advance(int index) {
-    if (!program_.steps[index].is_host_only()) {
-      SegmentCache& cache = program_.segments[index].get();
-      while (!cache.starts_on_host()) {
-        std::shared_ptr<const Segment> segment = cache.Find(*frame_);
-        if (!segment) segment = TraceSegment(program_, index, *frame_, run_.engine);
-        if (!segment || segment->end == index) break;
-        if (segment->Run(*frame_, run_)) return segment->end;
-      }
+    while (const auto segment = SegmentAt(index, Extent::kLongest)) {
+      if (segment->Run(*frame_, run_, run_.listener)) return segment->end;
     }
     RunOnHost(index);
+    ReleaseAfter(index);
     return index + 1;
+  }
+
+  // Null if the step has to run on the host.
+  std::shared_ptr<const Segment> SegmentAt(int index, Extent extent) {
+    if (program_.steps[index].is_host_only()) return nullptr;
+    SegmentCache& cache = CacheOf(program_, index, extent);
+    if (cache.starts_on_host()) return nullptr;
+    std::shared_ptr<const Segment> segment = cache.Find(*frame_);
+    if (!segment) segment = TraceSegment(program_, index, *frame_, run_.engine, extent);
+    return segment && segment->end > index ? segment : nullptr;
+  }
+
+  int AdvanceObserved(int index) {
+    while (!run_.is_stepwise && !program_.steps[index].is_watched) {
+      const std::shared_ptr<const Segment> segment = SegmentAt(index, Extent::kLongest);
+      if (!segment) break;
+      try {
+        if (segment->Run(*frame_, run_, run_.listener)) return segment->end;
+        continue;
+      } catch (const Error&) {
+        if (!segment->alarms_version) throw;
+      }
+      if (segment->alarms_version == run_.engine.alarms_version()) {
+        const ScopedValue stepwise(run_.is_stepwise, true);
+        for (; index < segment->end; ++index) RunAlone(index);
+        return index;
+      }
+      program_.segments[index].get().Forget(*frame_);
+    }
+    RunAlone(index);
+    return index + 1;
+  }
+
+  void RunAlone(int index) {
+    const Step& step = program_.steps[index];
+    run_.cancellation.ThrowIfStopped();
+    TensorPointers inputs;
+    for (const int input : step.inputs) inputs.push_back(&Get(input));
+    const Execution execution = {place_, inputs, OutputsOf(step)};
+    const auto observe = [&](size_t i, FunctionRef<void()> proceed) {
+      run_.observers[i]->Observe(step, execution, proceed);
+    };
+    Nest(run_.observers.size(), observe, [&] {
+      while (step.callees.empty() && !program_.segments[index].get().starts_on_host()) {
+        const std::shared_ptr<const Segment> segment = SegmentAt(index, Extent::kAlone);
+        if (!segment) break;
+        if (segment->Run(*frame_, run_, run_.listener)) return;
+      }
+      RunOnHost(index);
+    });
+    ReleaseAfter(index);
+  }
+
+  std::span<Tensor> OutputsOf(const Step& step) const {
+    return std::span(frame_->tensors).subspan(step.first_output, step.num_outputs);
+  }
+
+  void ReleaseAfter(int index) {
+    for (const int slot : program_.steps[index].releases) frame_->Release(slot);
   }
 
   void RunOnHost(int index) {
     const Step& step = program_.steps[index];
     run_.cancellation.ThrowIfStopped();
     if (std::all_of(step.conditions.begin(), step.conditions.end(), [&](int c) { return bool{Get(c)}; })) {
-      const std::span<Tensor> outputs =
-          std::span(frame_->tensors).subspan(step.first_output, step.num_outputs);
+      const std::span<Tensor> outputs = OutputsOf(step);
       if (step.role == Role::kWhile) {
         RunLoop(index, outputs);
       } else if (step.role != Role::kCompute) {
@@ -84,7 +165,6 @@ class Activation {
       }
       if (step.token >= 0) frame_->Set(step.token, Tensor::Scalar(true));
     }
-    for (const int slot : step.releases) frame_->Release(slot);
   }
 
   const Tensor& Get(int operand) const { return program_.Get(*frame_, operand); }
@@ -114,7 +194,17 @@ class Activation {
     SmallVector<ops::HostContext::Argument, 8> inputs;
     for (size_t i = 0; i < step.inputs.size(); ++i)
       inputs.push_back({&Get(step.inputs[i]), Expiring(index, i)});
+    if (run_.listener == nullptr) return CallHostKernel(step, run_, inputs, outputs);
+    ir::KernelCall call = {.kernel = &step, .kind = step.origin->op, .origins = {&step.origin, 1}};
+    for (const int input : step.inputs) call.bytes += static_cast<int64_t>(Get(input).byte_size());
+    // The functions that a kernel calls are part of its own time.
+    ir::CallListener& listener = *run_.listener;
+    const ScopedValue<ir::CallListener*> silence(run_.listener, nullptr);
+    call.start = ir::KernelCall::Clock::now();
     CallHostKernel(step, run_, inputs, outputs);
+    call.end = ir::KernelCall::Clock::now();
+    for (const Tensor& output : outputs) call.bytes += static_cast<int64_t>(output.byte_size());
+    listener.OnCall(call);
   }
 
   void RunBranch(int index, std::span<Tensor> outputs) {
@@ -130,8 +220,8 @@ class Activation {
   void RunLoop(int index, std::span<Tensor> state) {
     const Step& step = program_.steps[index];
     const Program& body_program = run_.engine.ProgramOf(step, 1);
-    Activation condition(run_.engine.ProgramOf(step, 0), run_);
-    Activation body(body_program, run_);
+    Activation condition(run_.engine.ProgramOf(step, 0), run_, &step);
+    Activation body(body_program, run_, &step);
     const int count = step.num_outputs;
     std::vector<bool> is_weight(count);
     for (int i = 0; i < count; ++i) {
@@ -159,6 +249,7 @@ class Activation {
 
   const Program& program_;
   Run& run_;
+  Place place_;
   std::unique_ptr<Frame> frame_;
   bool is_clean_ = true;
 };
@@ -173,7 +264,7 @@ TensorPointers PointersTo(std::span<const Tensor> tensors) {
 
 void Execute(const Program& program, Run& run, std::span<const Tensor* const> arguments,
              std::span<Tensor> results) {
-  if (!program.steps.empty()) {
+  if (!program.steps.empty() && run.is_plain()) {
     // The usual case for an eager op or a small model, where filling a frame would be a third of the call.
     if (const auto whole = program.segments[0].get().FindWholeProgram(arguments)) {
       return whole->Run(arguments, results, run.cancellation);
@@ -181,7 +272,13 @@ void Execute(const Program& program, Run& run, std::span<const Tensor* const> ar
   }
   Activation activation(program, run);
   for (int i = 0; i < program.num_arguments; ++i) activation.SetArgument(i, *arguments[i]);
-  activation.RunInto(results);
+  const std::span<const std::shared_ptr<Instrument>> instruments = run.engine.instruments();
+  if (instruments.empty() || run.place != nullptr) return activation.RunInto(results);
+  const Place start = {program};
+  const auto supervise = [&](size_t i, FunctionRef<void()> proceed) {
+    instruments[i]->Supervise(run, {start, arguments, results}, proceed);
+  };
+  Nest(instruments.size(), supervise, [&] { activation.RunInto(results); });
 }
 
 void CallHostKernel(const Step& step, Run& run, std::span<const ops::HostContext::Argument> inputs,

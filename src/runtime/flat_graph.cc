@@ -1,7 +1,10 @@
 #include "runtime/flat_graph.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
+
+#include "runtime/program.h"
 
 namespace millrace::runtime {
 namespace {
@@ -227,8 +230,12 @@ class Flattener {
     call.controls = {finished};
     for (int i = 0; i < node.num_outputs(); ++i) {
       const Port result = ValueOf(callee, body.results[i], {});
-      flat_.nodes[id + 1 + i].inputs = {result};
-      flat_.nodes[id + 1 + i].controls = {finished};
+      flat_.nodes[id + 1 + i] = {.node = &node,
+                                 .origin = call.origin,
+                                 .num_outputs = 1,
+                                 .output_offset = i,
+                                 .inputs = {result},
+                                 .controls = {finished}};
       call.controls.push_back(id + 1 + i);
     }
   }
@@ -249,6 +256,21 @@ FlatGraph Flatten(const Graph& graph, const Request& request) {
 
 FlatGraph Flatten(const FunctionAttr& function, FunctionLibrary& library, const std::string& model_folder) {
   return Flattener(library).OfFunction(function, model_folder);
+}
+
+void ForEachReachable(const Graph& graph, const Request& request, FunctionRef<void(const FlatNode&)> visit) {
+  std::set<std::string> functions;
+  std::deque<FlatGraph> graphs;
+  for (graphs.push_back(Flatten(graph, request)); !graphs.empty(); graphs.pop_front()) {
+    const FlatGraph& flat = graphs.front();
+    for (const int id : PostOrder(flat, flat.root, true)) {
+      visit(flat.nodes[id]);
+      for (const FunctionAttr* function : FunctionsOf(flat.nodes[id])) {
+        if (functions.insert(function->name).second)
+          graphs.push_back(Flatten(*function, graph.library(), ""));
+      }
+    }
+  }
 }
 
 std::vector<int> PostOrder(const FlatGraph& graph, const Region& region, bool ignore_back_edges) {

@@ -39,7 +39,7 @@ struct Region {
 
 struct FlatNode {
   ops::Role role = ops::Role::kForward;
-  // Null for the nodes that inlining adds.
+  // Null for the nodes that inlining adds to a function's start and end.
   const Node* node = nullptr;
   // Null where Millrace has no kernel for the op.
   const ops::Kernel* kernel = nullptr;
@@ -51,6 +51,8 @@ struct FlatNode {
   // Takes the current value of the ref variable that is its input.
   bool reads_ref = false;
   int num_outputs = 0;
+  // Which of the node's outputs its first is. Each output of an inlined call is a flat node of its own.
+  int output_offset = 0;
   SmallVector<Port, 3> inputs;
   SmallVector<int, 2> controls;
   // For a While that was made from a frame: its condition and body.
@@ -75,6 +77,9 @@ struct FlatGraph {
 // The caller holds the graph's mutex.
 FlatGraph Flatten(const Graph& graph, const Request& request);
 FlatGraph Flatten(const FunctionAttr& function, FunctionLibrary& library, const std::string& model_folder);
+
+// Visits what a request could reach, on any branch and in any loop. The caller holds the graph's mutex.
+void ForEachReachable(const Graph& graph, const Request& request, FunctionRef<void(const FlatNode&)> visit);
 
 // Turns each frame of Enter, Merge, Switch, NextIteration and Exit nodes into one While node.
 void StructureLoops(FlatGraph& graph);

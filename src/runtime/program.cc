@@ -31,6 +31,7 @@ struct Placement {
   int latest_stage = INT32_MAX;
   bool may_be_skipped = false;
   bool is_step = false;
+  bool is_watched = false;
   Operands outputs;
   int token = kAlwaysRuns;
 };
@@ -68,6 +69,12 @@ class ProgramBuilder {
     return graph_.nodes[port.node].role == Role::kSwitch || placements_[port.node].may_be_skipped;
   }
 
+  bool IsWatched(const FlatNode& node) const {
+    const auto watches = [&](const auto& instrument) { return instrument->Watches(*node.origin); };
+    return node.node != nullptr && node.num_outputs > 0 &&
+           std::ranges::any_of(engine_.instruments(), watches);
+  }
+
   // Returns whether the node needs a step. One that only passes values on needs none, unless it is in a
   // branch.
   bool Classify(int id) {
@@ -83,8 +90,9 @@ class ProgramBuilder {
                                          [&](int c) { return placements_[c].may_be_skipped; });
     Placement& own = placements_[id];
     own.may_be_skipped = dead_controls || dead_inputs > 0;
+    own.is_watched = IsWatched(node);
     if (node.role == Role::kForward || IsFixed(node)) {
-      own.is_step = dead_controls || (dead_inputs > 0 && node.inputs.size() > 1);
+      own.is_step = own.is_watched || dead_controls || (dead_inputs > 0 && node.inputs.size() > 1);
       own.side = own.is_step ? Side::kTraced : Side::kEither;
     } else {
       const bool on_host = node.role == Role::kCompute && !node.reads_ref && !node.kernel->has_lowering();
@@ -139,6 +147,7 @@ class ProgramBuilder {
     step.origin = node.origin;
     step.model_folder = node.model_folder;
     step.num_outputs = node.num_outputs;
+    step.output_offset = node.output_offset;
   }
 
   Operands RunFixed(const FlatNode& node) {
@@ -151,6 +160,7 @@ class ProgramBuilder {
     for (Tensor& output : outputs) {
       operands.push_back(~static_cast<int>(program_->constants.size()));
       program_->constants.push_back(std::move(output));
+      program_->constant_origins.push_back(node.origin);
     }
     return operands;
   }
@@ -174,7 +184,8 @@ class ProgramBuilder {
     for (int i = 0; i < node.num_outputs; ++i) own.outputs.push_back(NewSlot());
     if (own.may_be_skipped) own.token = step.token = NewSlot();
     AddCallees(node, step);
-    program_->has_host_only_steps |= step.is_host_only();
+    step.is_watched = own.is_watched;
+    if (step.ends_segments()) program_->can_be_inlined = false;
   }
 
   void AddConditions(const FlatNode& node, Step& step) {

@@ -38,6 +38,8 @@ struct Step {
   // The outputs are consecutive slots.
   int first_output = 0;
   int num_outputs = 0;
+  // As in FlatNode.
+  int output_offset = 0;
   // A slot that says only whether the step ran, for control edges inside a branch; or -1.
   int token = -1;
   // The slots that no later step needs.
@@ -45,10 +47,15 @@ struct Step {
 
   std::vector<Callee> callees;
   mutable ops::KernelCache kernel_cache;
+  // An instrument wants to see it, so it is part of no longer segment.
+  bool is_watched = false;
+  // The segments of just this step, which give all its outputs and release nothing.
+  mutable LazySegmentCache alone;
 
   bool is_host_only() const {
     return kernel != nullptr && role == ops::Role::kCompute && !kernel->has_lowering();
   }
+  bool ends_segments() const { return is_watched || is_host_only(); }
   ops::NodeView view() const {
     return {node->op_def(), node->attrs(), origin->node, static_cast<int>(inputs.size()), num_outputs};
   }
@@ -69,9 +76,12 @@ struct Program {
   std::vector<Step> steps;
   Operands results;
   std::vector<Tensor> constants;
+  // By constant, for a debugger.
+  std::vector<ir::OriginPtr> constant_origins;
   // By slot: the last step that needs it; steps.size() for a result, and -1 for an unused argument.
   std::vector<int> last_use;
-  bool has_host_only_steps = false;
+  // Whether no step ends_segments().
+  bool can_be_inlined = true;
 
   // By the step that they start at.
   mutable std::vector<LazySegmentCache> segments;

@@ -44,7 +44,7 @@ class VariableLocks {
 using Arguments = SmallVector<const Tensor*, 8>;
 
 bool RunWithVariables(const Segment& segment, Arguments& arguments, std::span<Tensor> results,
-                      const ops::RunScope& run) {
+                      const ops::RunScope& run, ir::CallListener* listener) {
   VariableLocks locks(segment.variables);
   // A segment that only reads works on snapshots, so that many callers can run it at once.
   std::vector<Tensor> snapshots;
@@ -57,7 +57,7 @@ bool RunWithVariables(const Segment& segment, Arguments& arguments, std::span<Te
     arguments[use.parameter] = segment.writes_variables ? &value : &snapshots.emplace_back(value);
   }
   if (!segment.writes_variables) locks.Unlock();
-  if (segment.plan) segment.plan->Run(arguments, results, run.cancellation);
+  if (segment.plan) segment.plan->RunTimed(arguments, results, run.cancellation, listener);
   for (const Segment::VariableUse& use : segment.variables) {
     if (use.result >= 0) use.variable->AssignLocked(run.Keep(std::move(results[use.result])));
   }
@@ -130,15 +130,15 @@ bool Segment::IsStale() const {
          std::any_of(unsettled.begin(), unsettled.end(), has_settled);
 }
 
-bool Segment::Run(Frame& frame, const ops::RunScope& run) const {
+bool Segment::Run(Frame& frame, const ops::RunScope& run, ir::CallListener* listener) const {
   Arguments inputs(num_parameters);
   for (const Argument& argument : arguments) inputs[argument.parameter] = &frame.tensors[argument.slot];
   TensorScratch scratch(num_results);
   const std::span<Tensor> results = scratch.get();
   if (!variables.empty()) {
-    if (!RunWithVariables(*this, inputs, results, run)) return false;
+    if (!RunWithVariables(*this, inputs, results, run, listener)) return false;
   } else if (plan) {
-    plan->Run(inputs, results, run.cancellation);
+    plan->RunTimed(inputs, results, run.cancellation, listener);
   }
   for (const Export& out : exports) Publish(out, frame, results);
   for (const int slot : releases) frame.Release(slot);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "ir/executable.h"
@@ -71,7 +72,7 @@ struct Segment {
   // Whether a variable has changed so that, with the guards holding, the segment should be traced again.
   bool IsStale() const;
   // Returns false, having done nothing, if a variable changed its shape since Matches.
-  bool Run(Frame& frame, const ops::RunScope& run) const;
+  bool Run(Frame& frame, const ops::RunScope& run, ir::CallListener* listener) const;
 
   // For a segment that is_whole_program, which needs no frame.
   bool Matches(std::span<const Tensor* const> program_arguments) const;
@@ -80,6 +81,8 @@ struct Segment {
 
   // Whether its plan alone takes the program's arguments to the program's results.
   bool is_whole_program = false;
+  // If an instrument added alarms: the engine's alarms_version() then.
+  std::optional<uint64_t> alarms_version;
   // The first step after it. A segment of no steps says that this one runs on the host.
   int end = 0;
   std::vector<Guard> guards;

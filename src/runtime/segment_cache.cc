@@ -84,6 +84,11 @@ void SegmentCache::Insert(std::shared_ptr<const Segment> segment, const Frame& f
   }
 }
 
+void SegmentCache::Forget(const Frame& frame) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = Search(frame); found != entries_.end()) Erase(found);
+}
+
 void SegmentCache::Erase(Position position) {
   auto each = by_hash_.equal_range(position->hash).first;
   while (each->second != position) ++each;

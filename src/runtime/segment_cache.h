@@ -20,6 +20,7 @@ class SegmentCache {
   std::shared_ptr<const Segment> FindWholeProgram(std::span<const Tensor* const> arguments);
   // `frame` is the one that the segment was traced on.
   void Insert(std::shared_ptr<const Segment> segment, const Frame& frame);
+  void Forget(const Frame& frame);
 
   // Whether the first step turned out not to be traceable.
   bool starts_on_host() const { return starts_on_host_.load(std::memory_order_relaxed); }

@@ -11,6 +11,13 @@ namespace millrace {
 struct Session::State {
   State(FunctionLibrary& library, Workers workers) : engine(library, resources, node_states, workers) {}
 
+  std::unique_ptr<runtime::Engine> EngineWith(FunctionLibrary& library, const Audience& audience) {
+    auto made = std::make_unique<runtime::Engine>(library, resources, node_states, engine.workers());
+    for (const auto& instrument : engine.instruments()) made->Add(instrument);
+    for (const auto& instrument : audience.instruments) made->Add(instrument);
+    return made;
+  }
+
   ops::ResourceStore resources;
   ops::ResourceStore node_states;
   runtime::Engine engine;
@@ -75,14 +82,16 @@ Session::Session(std::shared_ptr<Graph> graph, SessionConfig config)
 
 Session::~Session() = default;
 
+runtime::Engine& Session::engine() { return state_->engine; }
+
 void Session::Close() { closed_.store(true, std::memory_order_relaxed); }
 
 void Session::Run(std::span<const Output> feeds, std::span<const Tensor> values,
                   std::span<const Output> fetches, std::span<const Node* const> targets,
-                  std::span<Tensor> results, const RunOptions& options) {
+                  std::span<Tensor> results, const RunOptions& options, const Audience& audience) {
   Require(!fetches.empty() || !targets.empty(),
           "a run needs at least one tensor to fetch or one target to run");
-  Run({feeds, fetches, targets}, values, results, options);
+  Run({feeds, fetches, targets}, values, results, options, audience);
   for (size_t i = 0; i < results.size(); ++i) {
     Require(bool{results[i]}, "the fetch {} has no value: it is on a branch that was not taken", fetches[i]);
     MakeExclusive(results[i]);
@@ -90,11 +99,14 @@ void Session::Run(std::span<const Output> feeds, std::span<const Tensor> values,
 }
 
 void Session::Run(const runtime::Request& request, std::span<const Tensor> values, std::span<Tensor> results,
-                  const RunOptions& options) {
+                  const RunOptions& options, const Audience& audience) {
   if (closed_.load(std::memory_order_relaxed)) Fail(Code::kCancelled, "the session has been closed");
   Invariant(values.size() == request.feeds.size() && results.size() == request.fetches.size(),
             "a run has a value for each feed and a result for each fetch");
-  const std::shared_ptr<const Prepared> prepared = Prepare(request);
+  const std::unique_ptr<runtime::Engine> own_engine =
+      audience.instruments.empty() ? nullptr : state_->EngineWith(graph_->library(), audience);
+  const std::shared_ptr<const Prepared> prepared =
+      own_engine ? Build(request, *own_engine) : Prepare(request);
   for (size_t i = 0; i < values.size(); ++i) {
     const Output feed = request.feeds[i];
     Require(values[i].dtype() == feed.dtype(), "the tensor {} takes {}, but was fed {}", feed, feed.dtype(),
@@ -102,8 +114,10 @@ void Session::Run(const runtime::Request& request, std::span<const Tensor> value
   }
   const int64_t timeout_ms = options.timeout_ms > 0 ? options.timeout_ms : config_.operation_timeout_ms;
   const runtime::TensorPointers arguments = runtime::PointersTo(values);
-  runtime::Run run(state_->engine, CancellationOf(closed_, timeout_ms),
+  runtime::Run run(own_engine ? *own_engine : state_->engine, CancellationOf(closed_, timeout_ms),
                    std::span(arguments).first(options.feeds_grant_file_access ? arguments.size() : 0));
+  run.request = &request;
+  run.listener = audience.listener;
   try {
     runtime::Execute(*prepared->program, run, arguments, results);
   } catch (const Error& error) {
@@ -121,7 +135,13 @@ std::shared_ptr<const Session::Prepared> Session::Prepare(const runtime::Request
     if (prepared_.front()->graph_version == graph_->version()) return prepared_.front();
     prepared_.pop_front();
   }
+  std::shared_ptr<const Prepared> prepared = Build(request, state_->engine);
+  if (prepared_.size() == kMostPrograms) prepared_.pop_back();
+  return prepared_.emplace_front(std::move(prepared));
+}
 
+std::shared_ptr<Session::Prepared> Session::Build(const runtime::Request& request,
+                                                  runtime::Engine& engine) const {
   const std::lock_guard graph_lock(graph_->mutex());
   for (const Output feed : request.feeds) graph_->CheckOutput(feed);
   for (const Output fetch : request.fetches) graph_->CheckOutput(fetch);
@@ -135,9 +155,8 @@ std::shared_ptr<const Session::Prepared> Session::Prepare(const runtime::Request
   prepared->targets.assign(request.targets.begin(), request.targets.end());
   prepared->done.assign(request.done.begin(), request.done.end());
   prepared->graph_version = graph_->version();
-  prepared->program = runtime::BuildProgram(runtime::Flatten(*graph_, request), state_->engine);
-  if (prepared_.size() == kMostPrograms) prepared_.pop_back();
-  return prepared_.emplace_front(std::move(prepared));
+  prepared->program = runtime::BuildProgram(runtime::Flatten(*graph_, request), engine);
+  return prepared;
 }
 
 std::vector<std::string> UnsupportedOps(const Graph& graph, std::span<const Output> feeds,
@@ -145,20 +164,9 @@ std::vector<std::string> UnsupportedOps(const Graph& graph, std::span<const Outp
                                         std::span<const Node* const> targets) {
   const std::lock_guard lock(graph.mutex());
   std::set<std::string> ops;
-  std::set<std::string> functions;
-  std::deque<runtime::FlatGraph> graphs;
-  graphs.push_back(runtime::Flatten(graph, {feeds, fetches, targets}));
-  for (; !graphs.empty(); graphs.pop_front()) {
-    const runtime::FlatGraph& flat = graphs.front();
-    for (const int id : PostOrder(flat, flat.root, true)) {
-      const runtime::FlatNode& node = flat.nodes[id];
-      if (node.lacks_kernel()) ops.insert(node.node->op());
-      for (const FunctionAttr* function : FunctionsOf(node)) {
-        if (functions.insert(function->name).second)
-          graphs.push_back(runtime::Flatten(*function, graph.library(), ""));
-      }
-    }
-  }
+  runtime::ForEachReachable(graph, {feeds, fetches, targets}, [&](const runtime::FlatNode& node) {
+    if (node.lacks_kernel()) ops.insert(node.node->op());
+  });
   return {ops.begin(), ops.end()};
 }
 

@@ -13,9 +13,21 @@
 
 namespace millrace {
 
-namespace runtime {
-struct Request;
+namespace ir {
+class CallListener;
 }
+namespace runtime {
+class Engine;
+class Instrument;
+struct Request;
+}  // namespace runtime
+
+// Who looks on during one run.
+struct Audience {
+  // With any of these the run builds programs of its own, on the session's variables, and then drops them.
+  std::vector<std::shared_ptr<runtime::Instrument>> instruments;
+  ir::CallListener* listener = nullptr;
+};
 
 // Runs parts of a graph, and owns the variables and tables that they make. Safe from many threads, and the
 // graph may grow meanwhile.
@@ -26,10 +38,12 @@ class Session {
 
   const std::shared_ptr<Graph>& graph() const { return graph_; }
   const SessionConfig& config() const { return config_; }
+  runtime::Engine& engine();
 
   // `values` go with `feeds`, and `results` with `fetches`. The caller alone owns each result's elements.
   void Run(std::span<const Output> feeds, std::span<const Tensor> values, std::span<const Output> fetches,
-           std::span<const Node* const> targets, std::span<Tensor> results, const RunOptions& options = {});
+           std::span<const Node* const> targets, std::span<Tensor> results, const RunOptions& options = {},
+           const Audience& audience = {});
 
   // Cancels the runs in progress, and refuses later ones.
   void Close();
@@ -40,8 +54,9 @@ class Session {
   struct State;
 
   void Run(const runtime::Request& request, std::span<const Tensor> values, std::span<Tensor> results,
-           const RunOptions& options);
+           const RunOptions& options, const Audience& audience = {});
   std::shared_ptr<const Prepared> Prepare(const runtime::Request& request);
+  std::shared_ptr<Prepared> Build(const runtime::Request& request, runtime::Engine& engine) const;
 
   std::shared_ptr<Graph> graph_;
   SessionConfig config_;

@@ -44,14 +44,15 @@ class SegmentTracer final : public Tracer {
     return guards;
   }
 
-  std::shared_ptr<const Segment> Finish(int first, int end) {
+  std::shared_ptr<const Segment> Finish(int first, int end, Extent extent) {
     segment_->end = end;
     segment_->guards = Guards();
-    for (int index = first; index < end; ++index) ExportStep(first, index);
+    for (int index = first; index < end; ++index) ExportStep(first, index, extent);
     ir::CompileOptions options = {.workers = engine().workers()};
     for (const auto& [variable, state] : variables_) AddVariable(variable, state, options);
     segment_->num_results = static_cast<int>(results_.size());
-    const ir::ComputationPtr computation = builder().Finish(results_);
+    ir::ComputationPtr computation = builder().Finish(results_);
+    if (extent == Extent::kLongest) AddAlarms(computation, options);
     const auto& instructions = computation->instructions();
     if (!results_.empty() ||
         std::any_of(instructions.begin(), instructions.end(), [](const auto& x) { return HasEffects(*x); })) {
@@ -152,6 +153,16 @@ class SegmentTracer final : public Tracer {
     return scratch.Copy(*value.get(), operands);
   }
 
+  void AddAlarms(ir::ComputationPtr& computation, ir::CompileOptions& options) {
+    const uint64_t version = engine().alarms_version();
+    const ir::ComputationPtr plain = computation;
+    for (const auto& instrument : engine().instruments()) computation = instrument->AddAlarms(computation);
+    if (computation == plain) return;
+    segment_->alarms_version = version;
+    // The variables must still have their old values when an alarm goes off.
+    options.donations.clear();
+  }
+
   bool IsWholeProgram() const {
     const Program& program = environment_.program;
     const auto is_that_result = [](const Segment::Export& out, int slot) {
@@ -169,15 +180,16 @@ class SegmentTracer final : public Tracer {
     return static_cast<int>(results_.size()) - 1;
   }
 
-  void ExportStep(int first, int index) {
+  void ExportStep(int first, int index, Extent extent) {
+    const bool is_alone = extent == Extent::kAlone;
     const Program& program = environment_.program;
     const Step& step = program.steps[index];
     for (const int slot : step.releases) {
-      if (slot < program.steps[first].first_output) segment_->releases.push_back(slot);
+      if (!is_alone && slot < program.steps[first].first_output) segment_->releases.push_back(slot);
     }
     const int last = step.first_output + step.num_outputs + (step.token >= 0 ? 1 : 0);
     for (int slot = step.first_output; slot < last; ++slot) {
-      if (program.last_use[slot] >= segment_->end) segment_->exports.push_back(ExportOf(slot));
+      if (is_alone || program.last_use[slot] >= segment_->end) segment_->exports.push_back(ExportOf(slot));
     }
   }
 
@@ -240,8 +252,8 @@ void RequireHostPath(const Step& step) {
 }  // namespace
 
 std::shared_ptr<const Segment> TraceSegment(const Program& program, int first, const Frame& frame,
-                                            Engine& engine) {
-  SegmentCache& cache = program.segments[first].get();
+                                            Engine& engine, Extent extent) {
+  SegmentCache& cache = CacheOf(program, first, extent);
   const std::lock_guard lock(cache.tracing);
   if (std::shared_ptr<const Segment> found = cache.Find(frame)) return found;
 
@@ -252,8 +264,10 @@ std::shared_ptr<const Segment> TraceSegment(const Program& program, int first, c
     SegmentTracer tracer(program, frame, engine, written);
     int end = first;
     try {
-      for (; end < limit && !program.steps[end].is_host_only(); ++end) tracer.Trace(end);
-      if (!tracer.captured_a_written_variable()) segment = tracer.Finish(first, end);
+      tracer.Trace(first);
+      for (++end; extent == Extent::kLongest && end < limit && !program.steps[end].ends_segments(); ++end)
+        tracer.Trace(end);
+      if (!tracer.captured_a_written_variable()) segment = tracer.Finish(first, end, extent);
     } catch (const NeedsValue&) {
       if (end == first) FailAt(program.steps[first], "a shape depends on a variable that keeps changing");
       limit = cache.stop = end;

@@ -66,7 +66,7 @@ void Tracer::TraceStep(Environment& environment, const Step& step) {
 }
 
 std::vector<Traced> Tracer::TraceProgram(const Program& program, std::span<const Traced> arguments) {
-  if (program.has_host_only_steps) throw NeverLowerable();
+  if (!program.can_be_inlined) throw NeverLowerable();
   if (depth_ >= kMostTraceDepth) throw ops::NotLowerable();
   Environment environment = {program};
   for (int i = 0; i < program.num_arguments; ++i) environment.values[i] = arguments[i];

@@ -69,7 +69,7 @@ def test_a_pipeline_cannot_be_deep_enough_to_overflow_the_stack():
 def test_a_failed_assertion_shows_its_data():
     with raises(Code.INVALID_ARGUMENT, "assertion failed: [x {} too big] [0 1 2]"):
         run_op("Assert", False, [b"x {} too big", np.arange(9)])
-    with raises(Code.INVALID_ARGUMENT, "layer : Tensor had NaN values"):
+    with raises(Code.INVALID_ARGUMENT, "layer : Tensor had Inf and NaN values"):
         run_op("CheckNumerics", np.float32([np.inf, np.nan]), message="layer")
 
 

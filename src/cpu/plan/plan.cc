@@ -6,19 +6,19 @@
 
 namespace millrace::cpu {
 
-void Plan::Run(std::span<const Tensor* const> arguments, std::span<Tensor> results,
-               const Cancellation& cancellation) const {
+void Plan::RunTimed(std::span<const Tensor* const> arguments, std::span<Tensor> results,
+                    const Cancellation& cancellation, ir::CallListener* listener) const {
   if (pool_) {
     const ArenaPool::Lease lease(*pool_);
-    RunIn(lease.data(), arguments, results, cancellation);
+    RunIn(lease.data(), arguments, results, cancellation, listener);
   } else {
     alignas(kBufferAlignment) std::byte memory[kStackBytes];
-    RunIn(memory, arguments, results, cancellation);
+    RunIn(memory, arguments, results, cancellation, listener);
   }
 }
 
 void Plan::RunIn(std::byte* memory, std::span<const Tensor* const> arguments, std::span<Tensor> results,
-                 const Cancellation& cancellation) const {
+                 const Cancellation& cancellation, ir::CallListener* listener) const {
   auto* bases = reinterpret_cast<intptr_t*>(memory);
   bases[kAbsolute] = 0;
   bases[kArena] = reinterpret_cast<intptr_t>(memory + arena_offset_);
@@ -31,8 +31,20 @@ void Plan::RunIn(std::byte* memory, std::span<const Tensor* const> arguments, st
   const ScopedFloatMode mode;
   Frame frame = {bases,       workers_,    memory + scratch_offset_, memory + tiles_offset_,
                  tile_bytes_, cancellation};
+  if (listener != nullptr) TimeCalls(frame, *listener);
   for (const size_t end = kernels_.size(); frame.next < end;) kernels_[frame.next++](frame);
   if (has_strings_) CopyStrings(frame, results);
+}
+
+void Plan::TimeCalls(Frame& frame, ir::CallListener& listener) const {
+  while (frame.next < kernels_.size()) {
+    const CallInfo& info = infos_[frame.next];
+    const auto start = ir::KernelCall::Clock::now();
+    kernels_[frame.next++](frame);
+    const auto end = ir::KernelCall::Clock::now();
+    listener.OnCall({&info, InfoOf(info.opcode).text, origins().subspan(info.first_origin, info.origin_count),
+                     info.flops, info.bytes, start, end});
+  }
 }
 
 void Plan::PrepareResults(intptr_t* bases, std::span<const Tensor* const> arguments,

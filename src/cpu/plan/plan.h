@@ -37,8 +37,8 @@ class Plan final : public ir::Executable {
     Tensor constant;
   };
 
-  void Run(std::span<const Tensor* const> arguments, std::span<Tensor> results,
-           const Cancellation& cancellation) const override;
+  void RunTimed(std::span<const Tensor* const> arguments, std::span<Tensor> results,
+                const Cancellation& cancellation, ir::CallListener* listener) const override;
   size_t footprint() const override;
 
   std::span<const CallInfo> calls() const { return infos_; }
@@ -56,7 +56,8 @@ class Plan final : public ir::Executable {
   explicit Plan(Workers workers) : workers_(workers) {}
 
   void RunIn(std::byte* memory, std::span<const Tensor* const> arguments, std::span<Tensor> results,
-             const Cancellation& cancellation) const;
+             const Cancellation& cancellation, ir::CallListener* listener) const;
+  void TimeCalls(Frame& frame, ir::CallListener& listener) const;
   void PrepareResults(intptr_t* bases, std::span<const Tensor* const> arguments,
                       std::span<Tensor> results) const;
   void CopyStrings(const Frame& frame, std::span<Tensor> results) const;

@@ -27,11 +27,18 @@ void Assert(OpContext& op) {
 Value CheckNumerics(OpContext& op) {
   const Value x = op.Input("tensor");
   const Value label = op.builder().Constant(Tensor::String(op.attr("message").String()));
-  const Value has_nan = ReduceAll(IsNan(x), Combiner::kOr);
-  const Value kind = Select(has_nan, op.builder().Constant(Tensor::String("NaN")),
-                            op.builder().Constant(Tensor::String("Inf")));
-  Check(ReduceAll(IsFinite(x), Combiner::kAnd), Code::kInvalidArgument, "{} : Tensor had {} values",
-        {label, kind});
+  // A bit each for minus infinity, plus infinity and NaN.
+  const auto bit = [&](int value) { return op.builder().Full(DType::kI32, {}, value); };
+  const Value bits = Select(IsFinite(x), bit(0), Select(x < 0, bit(1), Select(x > 0, bit(2), bit(4))));
+  const Value found = ReduceAll(bits, Combiner::kOr);
+  constexpr const char* kKinds[2][8] = {
+      {"", "Inf", "Inf", "Inf", "NaN", "Inf and NaN", "Inf and NaN", "Inf and NaN"},
+      {"", "-Inf", "+Inf", "-Inf and +Inf", "NaN", "-Inf and NaN", "+Inf and NaN", "-Inf, +Inf, and NaN"}};
+  const Tensor kinds(DType::kString, {8});
+  for (int i = 0; i < kinds.size(); ++i)
+    kinds.CopyFrom(i, Tensor::String(kKinds[op.op_name() == "CheckNumerics" ? 0 : 1][i]), 0, 1);
+  Check(Equal(found, 0), Code::kInvalidArgument, "{} : Tensor had {} values",
+        {label, Gather(op.builder().Constant(kinds), found)});
   return x;
 }
 

@@ -1,47 +1,41 @@
-// The values of the debugger's ops.
+// The debugger's ops.
 
+#include "ops/debug_dump.h"
+#include "ops/file_access.h"
 #include "ops/lowerings/numeric_summary.h"
+#include "ops/lowerings/probe.h"
 #include "ops/registry.h"
+#include "ops/shape_inference.h"
+#include "proto/graph_def.h"
 
 namespace millrace::ops {
 namespace {
 
 void PassOn(OpContext& op) { op.SetOutput(0, op.InputExpression(0)); }
 
-Value VectorOf(const OpContext& op, std::span<const Operand> items) {
-  Values scalars;
-  for (const Operand& item : items) scalars.push_back(item.In(op.builder(), DType::kF64));
-  return Cast(Stack(scalars, 0), op.output_dtype());
+// An op that writes files runs on the host.
+void LowerProbe(OpContext& op) {
+  if (op.attr("debug_urls").list_size() > 0) throw NotLowerable();
+  const Probe probe(op.op_name(), op.attrs());
+  if (probe.is_identity()) return PassOn(op);
+  op.SetOutput(0, probe.Measure(op.Input("input")));
 }
 
-Value DebugNanCount(OpContext& op) {
-  const Value x = op.Input("input");
-  if (!kInexact.Has(x.dtype())) return op.builder().Zeros(DType::kI64, {1});
-  return Reshape(ReduceAll(Cast(IsNan(x), DType::kI64), Combiner::kAdd), {1});
-}
-
-Value DebugNumericSummary(OpContext& op) {
-  const Value x = op.Input("input");
-  const ElementCounts counts =
-      CountElements(x, op.attr("lower_bound").Float(), op.attr("upper_bound").Float());
-  const FiniteStatistics finite = StatisticsOf(x);
-  constexpr int kInitialized = 1;
-  std::vector<Operand> items = {kInitialized,
-                                x.size(),
-                                counts.nan,
-                                counts.negative_infinity,
-                                counts.negative,
-                                counts.zero,
-                                counts.positive,
-                                counts.positive_infinity,
-                                finite.minimum,
-                                finite.maximum,
-                                finite.mean,
-                                finite.variance,
-                                static_cast<int>(x.dtype()),
-                                x.rank()};
-  items.insert(items.end(), x.dims().begin(), x.dims().end());
-  return VectorOf(op, items);
+Tensor RunProbe(HostContext& op) {
+  const Probe probe(op.op_name(), op.attrs());
+  Tensor value = probe.Measure(op.Input("input"), op.run().workers);
+  const TensorName name = ParseTensorName(op.attr("tensor_name").String());
+  const DumpKey key = {op.attr("device_name").String(), std::string(name.node), name.index, op.op_name()};
+  for (const std::string& url : op.attr("debug_urls").Strings()) {
+    const std::string folder = FolderOfDebugUrl(url);
+    if (!probe.IsWorthDumping(value)) continue;
+    const std::string owner = op.attr_or("io_of_node", "").String();
+    const std::string path =
+        owner.empty() ? TensorDumpPath(folder, key)
+                      : PortDumpPath(folder, owner, op.attr("is_input").Bool(), op.attr("io_index").Int());
+    WriteTensorDump(AllowedPath(op, path, Access::kWrite), key, value);
+  }
+  return value;
 }
 
 // The numbers of TensorDebugMode.
@@ -81,16 +75,18 @@ Value DebugNumericSummaryV2(OpContext& op) {
   const int64_t id = op.attr("tensor_id").Int();
   const int64_t largest_id = int64_t{1} << (op.output_dtype() == DType::kF32 ? 24 : 53);
   Require(mode == kThreeSlots || id <= largest_id, "tensor_id {} does not fit a {}", id, op.output_dtype());
-  return VectorOf(op, SummaryItems(op.Input("input"), mode, id));
+  return Cast(VectorOf(op.builder(), SummaryItems(op.Input("input"), mode, id)), op.output_dtype());
 }
 
 const Registration kOps([](Registry& r) {
-  r.Lower({"Copy", "DebugIdentity", "DebugIdentityV2", "DebugIdentityV3", "DebugGradientIdentity",
-           "DebugGradientRefIdentity"},
-          PassOn);
+  r.Lower({"Copy", "DebugIdentityV2"}, PassOn);
   r.Lower("CopyHost", PassOn).HostMemory({"input", "output"});
-  r.Lower("DebugNanCount", DebugNanCount);
-  r.Lower("DebugNumericSummary", DebugNumericSummary).Where("T", kReals | kBools);
+  const auto probe = [&](OpNames names) -> Kernel& {
+    return r.Lower(std::move(names), LowerProbe).OrOnHost(RunProbe).HostMemory({"input", "output"});
+  };
+  probe({"DebugIdentity", "DebugIdentityV3"}).Shape(ShapeOfFirstInput);
+  probe("DebugNanCount").Shape(VectorShape);
+  probe("DebugNumericSummary").Where("T", kReals | kBools);
   r.Lower("DebugNumericSummaryV2", DebugNumericSummaryV2).Where("T", kReals | kBools);
 });
 

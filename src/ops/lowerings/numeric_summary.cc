@@ -45,4 +45,10 @@ FiniteStatistics StatisticsOf(Value x) {
           over_finite(deviation * deviation, 0, Combiner::kAdd) / count};
 }
 
+Value VectorOf(Builder& builder, std::span<const Operand> items) {
+  Values scalars;
+  for (const Operand& item : items) scalars.push_back(item.In(builder, DType::kF64));
+  return Stack(scalars, 0);
+}
+
 }  // namespace millrace::ops

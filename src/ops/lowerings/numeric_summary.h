@@ -31,4 +31,7 @@ struct FiniteStatistics {
 };
 FiniteStatistics StatisticsOf(Value x);
 
+// Scalars and numbers as a float64 vector.
+Value VectorOf(Builder& builder, std::span<const Operand> items);
+
 }  // namespace millrace::ops

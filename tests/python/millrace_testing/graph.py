@@ -220,25 +220,24 @@ class Session:
         self.graph = graph
         self.delete = weakref.finalize(self, checked, "TF_DeleteSession", self._as_parameter_)
 
-    def run_tensors(self, fetches, feeds, targets=(), timeout_ms=0):
-        """Takes and returns TF_Tensor pointers."""
+    def run_tensors(self, fetches, feeds, targets=(), timeout_ms=0, options=b"", metadata=None):
+        """Takes and returns TF_Tensor pointers. `options` is a RunOptions, and `metadata` a TF_Buffer* to fill."""
+        options += encode({2: timeout_ms}) if timeout_ms else b""
         results = (c.c_void_p * len(fetches))()
         checked(
-            "TF_SessionRun", self, lend_buffer(encode({2: timeout_ms})) if timeout_ms else None,
+            "TF_SessionRun", self, lend_buffer(options) if options else None,
             array_of(Port, feeds), array_of(c.c_void_p, feeds.values()), len(feeds),
             array_of(Port, fetches), results, len(fetches),
-            array_of(c.c_void_p, (target.oper for target in targets)), len(targets), None,
+            array_of(c.c_void_p, (target.oper for target in targets)), len(targets), metadata,
         )  # fmt: skip
         return list(results)
 
-    def run(self, fetches=(), feeds=None, targets=(), timeout_ms=0):
+    def run(self, fetches=(), feeds=None, targets=(), **how):
         """An array for one Output, and a list for a list. `feeds` maps Outputs to values."""
         is_one = isinstance(fetches, Port)
         tensors = {output: new_tensor(value) for output, value in (feeds or {}).items()}
         try:
-            results = [
-                *map(take_tensor, self.run_tensors([fetches] if is_one else fetches, tensors, targets, timeout_ms))
-            ]
+            results = [*map(take_tensor, self.run_tensors([fetches] if is_one else fetches, tensors, targets, **how))]
         finally:
             for tensor in tensors.values():
                 tf.TF_DeleteTensor(tensor)
