@@ -19,7 +19,7 @@ def dump(folder: str) -> None:
 
     inner, graph = Graph(), Graph()
     argument = inner.placeholder()
-    function = inner.to_function("root", [argument], [inner.op("Sqrt", argument, name="sqrt")])
+    function = inner.to_function("root", [argument], [inner.op("Identity", inner.op("Sqrt", argument, name="sqrt"))])
     x = graph.placeholder(name="x")
     root = graph.op("PartitionedCall", [x], Tout=[np.float32], f=function, name="layer/call")
     [last] = graph.while_loop(

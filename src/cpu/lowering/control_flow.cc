@@ -11,6 +11,7 @@ using ir::Instruction;
 // Leaves each value in its target, made there directly where the target's old contents are dead by then.
 // Values may be views of any of the targets, so every read of those is listed before the first write.
 void Deliver(PlanBuilder& plan, std::vector<View> values, std::span<const View> targets) {
+  plan.BeginGroup(ir::Opcode::kReshape);
   Memory& memory = plan.memory();
   std::vector<size_t> pending;
   for (size_t i = 0; i < values.size(); ++i) {

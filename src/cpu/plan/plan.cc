@@ -42,8 +42,12 @@ void Plan::TimeCalls(Frame& frame, ir::CallListener& listener) const {
     const auto start = ir::KernelCall::Clock::now();
     kernels_[frame.next++](frame);
     const auto end = ir::KernelCall::Clock::now();
-    listener.OnCall({&info, InfoOf(info.opcode).text, origins().subspan(info.first_origin, info.origin_count),
-                     info.flops, info.bytes, start, end});
+    // A reshape that needs a call is a copy, and the text of a comparison is just its direction.
+    const std::string_view kind = info.opcode == ir::Opcode::kReshape ? "copy"
+                                  : IsCompare(info.opcode)            ? "compare"
+                                                                      : InfoOf(info.opcode).text;
+    listener.OnCall({&info, kind, origins().subspan(info.first_origin, info.origin_count), info.flops,
+                     info.bytes, start, end});
   }
 }
 
