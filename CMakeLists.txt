@@ -19,7 +19,7 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 include(cmake/layers.cmake)
 
 # From the bottom up: a layer includes only those before it.
-foreach(layer base proto ir passes cpu checkpoint ops graph runtime debug gradients eager loader)
+foreach(layer base proto ir passes hlo cpu checkpoint ops graph runtime debug gradients eager loader service)
   add_subdirectory(src/${layer})
 endforeach()
 millrace_link_core()

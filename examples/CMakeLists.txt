@@ -8,3 +8,8 @@ endfunction()
 
 millrace_example(digits_demo digits/demo.c)
 millrace_example(run_by_name run_by_name.c)
+
+# The compile service is C++, and is in the core library.
+add_executable(data_parallel data_parallel.cc)
+set_target_properties(data_parallel PROPERTIES CXX_STANDARD 17)
+target_link_libraries(data_parallel PRIVATE millrace)

@@ -24,3 +24,16 @@ foreach(folder ${folders})
     add_dependencies(tests test_${folder})
   endif()
 endforeach()
+
+set_property(SOURCE service/signature_test.cc PROPERTY COMPILE_DEFINITIONS MILLRACE_ROOT="${PROJECT_SOURCE_DIR}")
+
+# What the service's threads share, under ThreadSanitizer. It is built from these few sources because the whole
+# library would take many minutes.
+set(threaded
+  base/buffer base/dims base/dtype base/error base/huge_pages base/tensor base/threads base/tstring
+  service/allocation_tracker service/rendezvous service/replica_group service/work_queue)
+list(TRANSFORM threaded REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1.cc")
+add_executable(tsan_handles EXCLUDE_FROM_ALL service/threads_test.cc ${threaded})
+target_link_libraries(tsan_handles PRIVATE test_options GTest::gtest_main)
+target_compile_options(tsan_handles PRIVATE -fsanitize=thread -g1)
+target_link_options(tsan_handles PRIVATE -fsanitize=thread)

@@ -5,14 +5,10 @@
 #include "base/workers.h"
 #include "cli/call.h"
 #include "cli/printing.h"
-#include "cli/stopwatch.h"
+#include "cli/timing.h"
 
 namespace millrace::cli {
 namespace {
-
-constexpr size_t kLeastRuns = 10;
-// The samples count towards the peak memory, so they stop at 4 MB.
-constexpr size_t kMostRuns = 1'000'000;
 
 // Not getrusage, whose figure starts at that of the process that launched this one.
 int64_t PeakResidentBytes() {
@@ -24,36 +20,14 @@ int64_t PeakResidentBytes() {
   return kibibytes * 1024;
 }
 
-double TimeRun(Model& model, const Call& call) {
-  const Stopwatch watch;
-  model.Run(call.signature(), call.inputs());
-  return watch.seconds();
-}
-
-// In seconds, sorted.
-std::vector<float> TimeRuns(Model& model, const Call& call, double seconds) {
-  for (const Stopwatch warming; warming.seconds() < seconds / 10;) TimeRun(model, call);
-  std::vector<float> times;
-  for (const Stopwatch watch;
-       times.size() < kLeastRuns || (watch.seconds() < seconds && times.size() < kMostRuns);) {
-    times.push_back(static_cast<float>(TimeRun(model, call)));
-  }
-  std::ranges::sort(times);
-  return times;
-}
-
-// By nearest rank.
-double Percentile(const std::vector<float>& sorted, int percent) {
-  return sorted[CeilDiv(std::ssize(sorted) * percent, 100) - 1];
-}
-
 // Refused tries count towards the time, since they do some of a first run's work.
 double TimeFirstRun(Model& model, Call& call) {
   double seconds = 0;
   call.MakeUpInputsFor([&] {
     const Stopwatch watch;
     try {
-      seconds += TimeRun(model, call);
+      model.Run(call.signature(), call.inputs());
+      seconds += watch.seconds();
     } catch (const Error&) {
       seconds += watch.seconds();
       throw;
@@ -70,7 +44,8 @@ void Bench(const BenchArguments& arguments) {
   const double load = loading.seconds();
   Call call(model, arguments.call);
   const double first = TimeFirstRun(model, call);
-  const std::vector<float> times = TimeRuns(model, call, arguments.seconds);
+  const std::vector<float> times =
+      TimeRuns([&] { model.Run(call.signature(), call.inputs()); }, arguments.seconds);
   const int threads = Workers(arguments.call.model.threads).count();
 
   if (arguments.json) {

@@ -19,24 +19,6 @@ long double ValueAt(const Tensor& tensor, int64_t index) {
   return tensor.DoubleAt(index);
 }
 
-// Floats may round, as NumPy's default float64 must to reach a float32 input. Nothing else may change.
-Tensor Converted(const Tensor& given, DType dtype) {
-  if (given.dtype() == dtype) return given;
-  const DType stored = StorageType(dtype);
-  Require(kPlain.Has(given.dtype()) && kPlain.Has(stored) && (IsComplex(dtype) || !IsComplex(given.dtype())),
-          "it takes {}, but the file holds {}", dtype, given.dtype());
-  const Tensor converted = given.ConvertedTo(stored);
-  const bool may_round = kInexact.Has(given.dtype()) && kInexact.Has(dtype);
-  for (int64_t i = 0; i < given.size(); ++i) {
-    const long double before = ValueAt(given, i);
-    const long double after = ValueAt(converted, i);
-    if (may_round ? std::isinf(before) == std::isinf(after) : before == after) continue;
-    Fail(Code::kInvalidArgument, "it takes {}, which cannot hold the {} value {} at position {}", dtype,
-         given.dtype(), ElementToString(given, i), i);
-  }
-  return converted.Bitcast(dtype, given.dims());
-}
-
 struct InputArgument {
   std::string name;
   std::string path;
@@ -66,6 +48,23 @@ Tensor MadeUp(const TensorInfo& input, const Dims& guessed_dims, std::mt19937& r
 }
 
 }  // namespace
+
+Tensor Converted(const Tensor& given, DType dtype) {
+  if (given.dtype() == dtype) return given;
+  const DType stored = StorageType(dtype);
+  Require(kPlain.Has(given.dtype()) && kPlain.Has(stored) && (IsComplex(dtype) || !IsComplex(given.dtype())),
+          "it takes {}, but the file holds {}", dtype, given.dtype());
+  const Tensor converted = given.ConvertedTo(stored);
+  const bool may_round = kInexact.Has(given.dtype()) && kInexact.Has(dtype);
+  for (int64_t i = 0; i < given.size(); ++i) {
+    const long double before = ValueAt(given, i);
+    const long double after = ValueAt(converted, i);
+    if (may_round ? std::isinf(before) == std::isinf(after) : before == after) continue;
+    Fail(Code::kInvalidArgument, "it takes {}, which cannot hold the {} value {} at position {}", dtype,
+         given.dtype(), ElementToString(given, i), i);
+  }
+  return converted.Bitcast(dtype, given.dims());
+}
 
 ModelOptions OptionsOf(const ModelArguments& arguments) {
   return {.tags = arguments.tags ? std::optional(SplitTags(*arguments.tags)) : std::nullopt,

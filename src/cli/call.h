@@ -9,6 +9,9 @@ namespace millrace::cli {
 
 ModelOptions OptionsOf(const ModelArguments& arguments);
 
+// Floats may round, as NumPy's default float64 must to reach a float32 input. Nothing else may change.
+Tensor Converted(const Tensor& given, DType dtype);
+
 // A signature, and the inputs that the command line gave for it, in the dtypes that it takes.
 class Call {
  public:

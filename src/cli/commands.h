@@ -64,6 +64,18 @@ struct ProfileArguments {
 };
 void Profile(const ProfileArguments& arguments);
 
+struct HloArguments {
+  std::string path;
+  // A .npy file for each array among the parameters.
+  std::vector<std::string> inputs;
+  int replicas = 1;
+  std::string device = "CPU";
+  int threads = 0;
+  std::string output_folder;
+  std::optional<double> bench_seconds;
+};
+void Hlo(const HloArguments& arguments);
+
 // Prints docs/ops.md.
 void Ops();
 

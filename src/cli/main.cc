@@ -22,6 +22,10 @@ void AddModelOptions(CLI::App& command, ModelArguments& model) {
       ->type_name("TAGS");
 }
 
+void AddThreadsOption(CLI::App& command, int& threads) {
+  command.add_option("-t,--threads", threads, "Default: one for each core")->check(CLI::Range(1, 4096));
+}
+
 void AddInputOptions(CLI::App& command, CallArguments& call) {
   command.add_option("-i,--input", call.inputs, "An input; NAME= may be left out where there is only one")
       ->type_name("NAME=FILE.npy");
@@ -29,8 +33,23 @@ void AddInputOptions(CLI::App& command, CallArguments& call) {
       ->type_name("S");
   command.add_option("-f,--fetch", call.fetches, "Compute only this output, or this tensor of the graph")
       ->type_name("NAME");
-  command.add_option("-t,--threads", call.model.threads, "Default: one for each core")
-      ->check(CLI::Range(1, 4096));
+  AddThreadsOption(command, call.model.threads);
+}
+
+void AddHloOptions(CLI::App& command, HloArguments& hlo) {
+  command.add_option("FILE", hlo.path, "A module in HLO text, as JAX prints it")->required();
+  command.add_option("-i,--input", hlo.inputs, "One for each parameter, in order")->type_name("FILE.npy");
+  command.add_option("-r,--replicas", hlo.replicas, "Default: 1")->check(CLI::Range(1, 1024));
+  command.add_option("-d,--device", hlo.device, "That of the first replica (default: CPU)")->type_name("D");
+  command.add_option("-o,--output", hlo.output_folder, "Write DIR/0.npy, DIR/1.npy and so on")
+      ->type_name("DIR");
+  command
+      .add_option_function<double>(
+          "--bench", [&hlo](double seconds) { hlo.bench_seconds = seconds; },
+          "Keep running for this long, and print the times as JSON")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, 86400.0));
+  AddThreadsOption(command, hlo.threads);
 }
 
 void AddCallOptions(CLI::App& command, CallArguments& call) {
@@ -113,6 +132,11 @@ int Main(int argc, char** argv) {
   command = app.add_subcommand("profile", "Time each fused kernel; missing inputs are made up");
   AddProfileOptions(*command, profile);
   command->callback([&] { Profile(profile); });
+
+  HloArguments hlo;
+  command = app.add_subcommand("hlo", "Run a module of HLO text on .npy files");
+  AddHloOptions(*command, hlo);
+  command->callback([&] { Hlo(hlo); });
 
   app.add_subcommand("ops", "List the ops that Millrace runs")->callback(Ops);
 

@@ -1,6 +1,7 @@
 #include "cli/printing.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace millrace::cli {
 namespace {
@@ -14,6 +15,27 @@ std::string Scaled(double value, std::initializer_list<const char*> units) {
 
 size_t LetterCount(std::string_view utf8) {
   return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+std::string Statistics(const Tensor& tensor) {
+  double least = INFINITY;
+  double most = -INFINITY;
+  double sum = 0;
+  int64_t nans = 0;
+  const Tensor doubles = tensor.ConvertedTo(DType::kF64);
+  for (const double value : doubles.values<double>()) {
+    least = std::fmin(least, value);
+    most = std::fmax(most, value);
+    if (std::isnan(value)) {
+      ++nans;
+    } else {
+      sum += value;
+    }
+  }
+  if (nans == tensor.size()) return "all NaN";
+  return fmt::format("min {:.6g}, mean {:.6g}, max {:.6g}{}", least,
+                     sum / static_cast<double>(tensor.size() - nans), most,
+                     nans > 0 ? fmt::format(", {} NaN", nans) : "");
 }
 
 }  // namespace
@@ -54,6 +76,15 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_v
     }
     fmt::print("{}\n", line);
   }
+}
+
+void PrintSummary(const std::string& name, const Tensor& tensor) {
+  constexpr size_t kLongestLine = 200;
+  std::string values = Summarize(tensor);
+  if (values.size() > kLongestLine) values = values.substr(0, kLongestLine) + "...";
+  fmt::print("{}: {} {}\n  {}\n", Printable(name), tensor.dtype(), ShapeText(tensor.dims()),
+             Printable(values));
+  if (tensor.size() > 1 && kReals.Has(tensor.dtype())) fmt::print("  {}\n", Statistics(tensor));
 }
 
 }  // namespace millrace::cli

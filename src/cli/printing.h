@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/dims.h"
+#include "base/tensor.h"
 
 namespace millrace::cli {
 
@@ -18,6 +18,9 @@ std::string ShapeText(const PartialShape& shape);
 std::string BytesText(int64_t bytes);
 // "3.21 ms".
 std::string DurationText(double seconds);
+
+// Prints a result's type, its first elements, and its range.
+void PrintSummary(const std::string& name, const Tensor& tensor);
 
 // Prints rows with their columns lined up.
 void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");

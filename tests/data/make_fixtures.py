@@ -50,6 +50,22 @@ def affine():
     tf.saved_model.save(model, "affine", signatures={"serving_default": serve, "negate": negate})
 
 
+def trainable():
+    """TF2: a signature that updates one variable and only reads another."""
+    model = tf.Module()
+    model.weights = tf.Variable([1.0, 2.0], name="weights")
+    model.rate = tf.Variable(0.5, name="rate")
+    vector = [tf.TensorSpec([2], tf.float32)]
+
+    @tf.function(input_signature=vector)
+    def train(target):
+        error = model.weights - target
+        model.weights.assign_sub(model.rate * error)
+        return {"loss": tf.reduce_sum(error * error)}
+
+    tf.saved_model.save(model, "trainable", signatures={"train": train})
+
+
 def vocabulary():
     """TF2: a table that the init op fills from an asset."""
     model = tf.Module()
@@ -89,11 +105,12 @@ def legacy(folder, as_text):
 
 def main():
     os.chdir(Path(__file__).parent)
-    for folder in ("checkpoints", "affine", "vocabulary", "legacy", "legacy_text"):
+    for folder in ("checkpoints", "affine", "trainable", "vocabulary", "legacy", "legacy_text"):
         shutil.rmtree(folder, ignore_errors=True)
     Path("words.txt").write_text("zero\none\ntwo\n")
     checkpoints()
     affine()
+    trainable()
     vocabulary()
     legacy("legacy", as_text=False)
     legacy("legacy_text", as_text=True)

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <unordered_map>
 
 #include "ir/builder.h"
 #include "ir/text.h"
+#include "ir/text/reading.h"
 #include "ir/text/spelling.h"
 #include "ir/text/values.h"
 #include "ir/verifier.h"
@@ -12,33 +12,6 @@
 namespace millrace::ir {
 namespace text {
 namespace {
-
-template <typename Named>
-class Scope {
- public:
-  void Define(const Token& name, Named named) {
-    if (!by_name_.emplace(name.text, std::move(named)).second) FailExpecting("a new name", name);
-  }
-  const Named& Find(const Token& name) const {
-    const auto found = by_name_.find(name.text);
-    if (found == by_name_.end()) FailExpecting("a name defined above", name);
-    return found->second;
-  }
-
- private:
-  std::unordered_map<std::string_view, Named> by_name_;
-};
-
-// Gives the builder's errors a position.
-template <typename Body>
-auto At(const Token& token, const Body& body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    if (error.message().starts_with("line ")) throw;
-    FailAt(token, error.message());
-  }
-}
 
 Opcode ToOpcode(const Token& token) {
   for (size_t number = 0; number < std::size(kOpcodes); ++number) {
@@ -63,38 +36,6 @@ OriginPtr ToOrigin(const Term& metadata) {
   return std::make_shared<const Origin>(std::move(origin));
 }
 
-const Term& OnlyArgument(const Statement& statement) {
-  const Term& arguments = statement.arguments;
-  if (arguments.items.size() != 1) FailAt(arguments.token, "expected one argument");
-  return arguments.items[0];
-}
-
-void ReadDirection(const Token& token, Instruction& x) {
-  constexpr std::string_view kDirections[] = {"EQ", "NE", "LT", "LE", "GT", "GE"};
-  const size_t direction = ToChoice(token, kDirections, "a direction");
-  const bool is_mirrored = direction >= 4;
-  if (is_mirrored) std::reverse(x.operands.begin(), x.operands.end());
-  x.opcode = static_cast<Opcode>(static_cast<size_t>(Opcode::kEqual) + direction - (is_mirrored ? 2 : 0));
-}
-
-void ReadSlice(const Term& term, Instruction& x) {
-  x.type.dims.clear();
-  for (const Term& range : ItemsOf(term, "{")) {
-    const std::vector<Term>& parts = ItemsOf(range, "[");
-    if ((parts.size() != 3 && parts.size() != 5) || parts[1].token != ":" || parts.end()[-2].token != ":") {
-      FailAt(range.token, "expected [start:limit] or [start:limit:stride]");
-    }
-    const int64_t start = ToInt(parts[0]);
-    const int64_t limit = ToInt(parts[2]);
-    const int64_t stride = parts.size() == 5 ? ToInt(parts[4]) : 1;
-    if (start < 0 || limit < start || stride <= 0)
-      FailAt(range.token, "a range must run forwards from 0 or later");
-    x.attributes.dimensions.push_back(start);
-    x.attributes.strides.push_back(stride);
-    x.type.dims.push_back(CeilDiv(limit - start, stride));
-  }
-}
-
 void RequireShape(const Shape& written, std::span<const Instruction* const> values, bool is_tuple) {
   const std::span<const Shape> shapes = is_tuple ? std::span(written.elements) : std::span(&written, 1);
   if (written.is_tuple() != is_tuple || shapes.size() != values.size()) {
@@ -112,14 +53,9 @@ class BlockReader {
   explicit BlockReader(const Scope<ComputationPtr>& callees) : callees_(callees) {}
 
   ComputationPtr Read(const Block& block) {
-    const std::vector<Statement>& statements = block.statements;
-    if (statements.empty()) FailAt(block.name, "a computation needs an instruction");
-    const auto is_root = [](const Statement& statement) { return statement.is_root; };
-    const auto marked = std::find_if(statements.rbegin(), statements.rend(), is_root);
-    const Statement& root = marked != statements.rend() ? *marked : statements.back();
-    ReadParameters(statements);
-    for (const Statement& statement : statements) {
-      if (statement.is_root && &statement != &root) FailAt(statement.name, "a computation has one ROOT");
+    const Statement& root = RootOf(block);
+    for (const Statement* parameter : ParametersOf(block)) Define(*parameter);
+    for (const Statement& statement : block.statements) {
       if (statement.opcode != "parameter" && (&statement != &root || root.opcode != "tuple"))
         Define(statement);
     }
@@ -127,22 +63,6 @@ class BlockReader {
   }
 
  private:
-  // They may be written in any order, but the builder numbers them as they come.
-  void ReadParameters(const std::vector<Statement>& statements) {
-    std::vector<std::pair<int64_t, const Statement*>> parameters;
-    for (const Statement& statement : statements) {
-      if (statement.opcode == "parameter")
-        parameters.emplace_back(ToInt(OnlyArgument(statement)), &statement);
-    }
-    std::sort(parameters.begin(), parameters.end());
-    for (int64_t i = 0; i < std::ssize(parameters); ++i) {
-      const Statement& statement = *parameters[i].second;
-      if (parameters[i].first != i)
-        FailExpecting(fmt::format("parameter {}", i), OnlyArgument(statement).token);
-      Define(statement);
-    }
-  }
-
   Values ReadResults(const Statement& root) const {
     if (root.opcode != "tuple") return {values_.Find(root.name)};
     Values results;

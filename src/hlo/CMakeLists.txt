@@ -1,0 +1,1 @@
+millrace_layer(hlo SMALL)

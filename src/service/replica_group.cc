@@ -1,0 +1,36 @@
+#include "service/replica_group.h"
+
+namespace millrace::service {
+
+void ReplicaGroup::Run(int replica, const std::function<void(const Replica&)>& body) {
+  try {
+    const Replica own = {replica, rendezvous_, {.requested = &is_stopped_}};
+    own.cancellation.ThrowIfStopped();
+    body(own);
+  } catch (...) {
+    Stop(count_ == 1 ? CurrentError() : CurrentError().Within(fmt::format("replica {}", replica)));
+  }
+  rendezvous_.Leave(replica);
+  const std::lock_guard lock(mutex_);
+  if (--running_ == 0) done_.notify_all();
+}
+
+void ReplicaGroup::Stop(const Error& error) {
+  const std::lock_guard lock(mutex_);
+  if (running_ == 0) return;
+  rendezvous_.Abort(error);
+  is_stopped_ = true;
+}
+
+bool ReplicaGroup::is_done() const {
+  const std::lock_guard lock(mutex_);
+  return running_ == 0;
+}
+
+void ReplicaGroup::Wait() const {
+  std::unique_lock lock(mutex_);
+  done_.wait(lock, [&] { return running_ == 0; });
+  if (const std::optional<Error> error = failure()) throw *error;
+}
+
+}  // namespace millrace::service
