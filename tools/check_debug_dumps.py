@@ -29,7 +29,7 @@ def dump(folder: str) -> None:
     )
     text = graph.op("AsString", last, name="text")
     watch = {1: "*", 2: -1, 3: ["DebugIdentity", "DebugNanCount", "DebugNumericSummary"], 4: f"file://{folder}"}
-    Session(graph).run([root, text], {x: np.float32([4, -1])}, options=encode({6: {4: watch, 10: 7}}))
+    Session(graph).run([root, text], {x: np.array([4, -1], np.float32)}, options=encode({6: {4: watch, 10: 7}}))
 
 
 def read(folder: str) -> None:

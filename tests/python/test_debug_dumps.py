@@ -144,3 +144,9 @@ def test_a_trace_level_fills_step_stats():
     nodes = device.messages(2)
     assert [node.text(8) for node in nodes] == ["product = MatMul()", "relu = Relu()", "text = AsString()"]
     assert nodes[0].number(2) <= nodes[2].number(2) and nodes[2].number(5) > 0
+
+
+def test_version_three_files_a_tensor_under_its_user():
+    run_op("DebugIdentityV3", f32(2), io_of_node="c/d", is_input=True, io_index=2, debug_urls=["file://dump"])
+    [path] = Path("dump/node-io-dump").glob("step-*/c-d:in:2_*")
+    assert Message(path.read_bytes()).message(5).message(1).message(8).floats(4) == [2]
