@@ -20,8 +20,8 @@ class Workers {
 
   // Calls body(task, worker) for each task in [0, tasks), with worker in [0, count()), and returns when all
   // are done. Worker w begins with the w-th contiguous share of the tasks, so that data stays in one core's
-  // cache from job to job, and then takes from the others' ends. While the pool is busy, as in a nested or a
-  // concurrent call, the caller does it all as worker 0. The first exception is rethrown.
+  // cache from job to job, and then takes from the others' ends. Concurrent callers divide the threads, and
+  // in a nested call the caller does it all as worker 0. The first exception is rethrown.
   void For(int64_t tasks, FunctionRef<void(int64_t task, int worker)> body) const;
 
   // Calls body(first, last) on pieces of [0, count) of `grain` items each.

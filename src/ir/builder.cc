@@ -76,9 +76,9 @@ Values Builder::TupleElements(Value tuple) {
 
 Value Builder::Add(Instruction instruction) {
   for (const Instruction* operand : instruction.operands) {
-    Require(operand != nullptr && static_cast<size_t>(operand->id) < size() &&
-                &(*this)[operand->id] == operand,
-            "an operand of {} was not made by this builder", InfoOf(instruction.opcode).text);
+    Require(
+        operand != nullptr && static_cast<size_t>(operand->id) < size() && &(*this)[operand->id] == operand,
+        "an operand of {} was not made by this builder", InfoOf(instruction.opcode).text);
   }
   instruction.type = InferType(instruction);
   if (!instruction.origin) instruction.origin = origin_;

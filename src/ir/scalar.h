@@ -169,8 +169,8 @@ auto InexactBinary(T a, T b) {
     if constexpr (kOp == kMultiply) return a * b;
     if constexpr (kOp == kPower) return std::pow(a, b);
     if constexpr (kOp == kRemainder) return std::fmod(a, b);
-    if constexpr (kOp == kMaximum) return a < b || b != b ? b : a;
-    if constexpr (kOp == kMinimum) return b < a || b != b ? b : a;
+    if constexpr (kOp == kMaximum) return a < b || std::isnan(b) ? b : a;
+    if constexpr (kOp == kMinimum) return b < a || std::isnan(b) ? b : a;
     if constexpr (kOp == kAtan2) return std::atan2(a, b);
     if constexpr (kOp == kComplex) return std::complex<T>(a, b);
   }

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Writes programs.npz: graphs as TensorFlow's Python API builds them, with TensorFlow's answers. Needs TensorFlow.
 
-Each program takes a float32 matrix `x` of three columns, and is run on each of INPUTS in one session. It is built twice:
-with Switch and Merge control flow and ref variables, and with functional control flow and resource variables.
+Each program takes a float32 matrix `x` of three columns, and is run on each of INPUTS in one session. It is built
+twice: with Switch and Merge control flow and ref variables, and with functional control flow and resource variables.
 """
 
 from pathlib import Path

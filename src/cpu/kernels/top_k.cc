@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "base/buffer.h"
@@ -27,10 +28,10 @@ int64_t KeyOf(T x) {
     const int64_t magnitude = std::bit_cast<Word>(x) & std::numeric_limits<Word>::max();
     // At the top of the key, so that the rest of it is zeros whatever the sign.
     constexpr int kShift = 64 - 8 * sizeof(T);
-    return (x != x   ? std::numeric_limits<Word>::max()
-            : x == 0 ? 0
-            : x < 0  ? -magnitude
-                     : magnitude)
+    return (std::isnan(x) ? std::numeric_limits<Word>::max()
+            : x == 0      ? 0
+            : x < 0       ? -magnitude
+                          : magnitude)
            << kShift;
   } else if constexpr (std::is_same_v<T, uint64_t>) {
     return static_cast<int64_t>(x ^ uint64_t{1} << 63);
@@ -101,7 +102,7 @@ void SelectOne(int32_t* out, const std::byte* bytes, int64_t length, int64_t /*k
   int64_t best = 0;
   for (int64_t i = 0; i < length; i = NextAbove(row, i + 1, length, row[best])) {
     best = i;
-    if (row[i] != row[i]) break;
+    if (std::isnan(row[i])) break;
   }
   *out = static_cast<int32_t>(best);
 }
