@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from millrace_testing import Code, bfloat16, from_bfloat16, raises, run_op
+from millrace_testing import Code, Graph, Session, bfloat16, from_bfloat16, raises, run_op
 from numpy.testing import assert_allclose, assert_array_equal
 
 X = np.array([[-7.5, -2.5, -0.25, 0], [0.5, 1.5, 3, 20]], np.float32)
@@ -66,6 +66,19 @@ def test_integers_have_no_negative_powers():
     assert_array_equal(run_op("Pow", [2, -3], [10, 3]), [1024, -27])
     with raises(Code.INVALID_ARGUMENT, "negative integer powers"):
         run_op("Pow", [2, 3], [1, -1])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [-2, -1.5, -0.5, 0.5, 1.5])
+def test_constant_exponents_keep_the_edges_of_pow(dtype, exponent):
+    x = dtype([0, -0.0, np.inf, -np.inf, np.nan, -3, 0.3, 7, 1e18, 1e-18, 3e-26 if exponent == -1.5 else 1])
+    graph = Graph()
+    base = graph.placeholder(dtype)
+    got = Session(graph).run(graph.op("Pow", base, dtype(exponent)), {base: x})
+    with np.errstate(all="ignore"):
+        expected = np.power(x, np.full_like(x, exponent))
+    assert_allclose(got, expected, rtol=2 * np.finfo(dtype).eps)
+    assert not np.signbit(got[:4]).any()
 
 
 def test_guarded_ops_give_zero_for_zero():

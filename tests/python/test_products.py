@@ -139,3 +139,11 @@ def test_singular_matrices():
     assert_array_equal(run_op("Cholesky", -singular), [[np.nan, 0], [np.nan, np.nan]])
     with raises(Code.INVALID_ARGUMENT, "not invertible"):
         run_op("MatrixInverse", singular)
+
+
+@pytest.mark.parametrize("shape", [(1 << 17,), (3 * 5**7,), (2, 70_001), (11, 1009)])
+def test_long_transforms(shape):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=shape) + 1j * rng.normal(size=shape)
+    np.testing.assert_allclose(run_op("FFT", z), np.fft.fft(z), atol=1e-9)
+    np.testing.assert_allclose(run_op("IFFT", z.astype(np.complex64)), np.fft.ifft(z), atol=1e-6)

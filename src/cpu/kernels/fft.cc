@@ -17,8 +17,8 @@ class Fft::Rows {
   virtual ~Rows() = default;
   // For each row of a batch.
   virtual int64_t scratch_bytes() const = 0;
-  virtual void Run(std::byte* out, const std::byte* in, int64_t first, int64_t count,
-                   std::byte* scratch) const = 0;
+  virtual void Run(std::byte* out, const std::byte* in, int64_t first, int64_t count, std::byte* scratch,
+                   const Workers& workers) const = 0;
 };
 
 namespace {
@@ -74,15 +74,15 @@ class Transform {
   int64_t size() const { return size_; }
 
   // Leaves the result in `data`, having perhaps exchanged the two.
-  void Run(Split<T>& data, Split<T>& spare, int64_t batch) const {
-    if (size_ == length_) return Passes(data, spare, batch);
+  void Run(Split<T>& data, Split<T>& spare, int64_t batch, const Workers& workers) const {
+    if (size_ == length_) return Passes(data, spare, batch, workers);
     // Bluestein: the transform is a convolution with a chirp, which transforms of a handier size can do.
     Multiply(data, chirp_, batch);
     for (T* part : {data.re, data.im}) std::fill(part + length_ * batch, part + size_ * batch, T(0));
-    Passes(data, spare, batch);
+    Passes(data, spare, batch, workers);
     Multiply(data, filter_, batch);
     data = Swapped(data);
-    Passes(data, spare, batch);
+    Passes(data, spare, batch, workers);
     data = Swapped(data);
     Multiply(data, chirp_, batch);
   }
@@ -99,33 +99,53 @@ class Transform {
       data.re[j] = data.re[(size_ - j) % size_] = chirp_.re[j] / static_cast<T>(size_);
       data.im[j] = data.im[(size_ - j) % size_] = -chirp_.im[j] / static_cast<T>(size_);
     }
-    Passes(data, spare, 1);
+    Passes(data, spare, 1, Workers(1));
     filter_ = {{data.re, data.re + size_}, {data.im, data.im + size_}};
   }
 
-  static void Multiply(Split<T> z, const Table<T>& factors, int64_t batch) {
-    for (size_t j = 0; j < factors.re.size(); ++j, z.re += batch, z.im += batch) {
-      const T re = factors.re[j];
-      const T im = factors.im[j];
-      for (int64_t b = 0; b < batch; ++b)
-        z.im[b] = std::exchange(z.re[b], z.re[b] * re - z.im[b] * im) * im + z.im[b] * re;
-    }
+  void Multiply(Split<T> z, const Table<T>& factors, int64_t batch) const {
+    scale_(z, {factors.re.data(), factors.im.data()}, std::ssize(factors.re), batch);
   }
 
-  void Passes(Split<T>& data, Split<T>& spare, int64_t batch) const {
+  void Passes(Split<T>& data, Split<T>& spare, int64_t batch, const Workers& workers) const {
     int64_t done = 1;
     for (const int radix : radices_) {
-      pass_({radix, size_ / done / radix, done * batch, {roots_.re.data(), roots_.im.data()}, done}, data,
-            spare);
+      const int64_t groups = size_ / done / radix;
+      const int64_t inner = done * batch;
+      Share({radix, groups, inner, {roots_.re.data(), roots_.im.data()}, done, 0, groups, inner}, data, spare,
+            workers);
       std::swap(data, spare);
       done *= radix;
     }
   }
 
+  // Cuts a long pass along its longer axis, by size alone.
+  void Share(const FftPass<T>& pass, Split<T> from, Split<T> to, const Workers& workers) const {
+    constexpr int64_t kButterfliesPerTask = 8192;
+    if (pass.groups * pass.inner < 2 * kButterfliesPerTask) return pass_(pass, from, to);
+    const bool by_groups = pass.groups >= pass.inner;
+    const int64_t grain =
+        RoundUp(CeilDiv(kButterfliesPerTask, std::min(pass.groups, pass.inner)), by_groups ? 1 : kLeastWidth);
+    workers.ForRanges(std::max(pass.groups, pass.inner), grain, [&](int64_t first, int64_t last) {
+      FftPass<T> part = pass;
+      if (by_groups) {
+        part.first_group = first;
+        part.last_group = last;
+        return pass_(part, from, to);
+      }
+      part.width = last - first;
+      pass_(part, {from.re + first, from.im + first}, {to.re + first, to.im + first});
+    });
+  }
+
+  // A task's runs along the inner axis are long enough to be prefetched.
+  static constexpr int64_t kLeastWidth = 256;
+
   int64_t length_;
   int64_t size_;
   std::vector<int> radices_;
   FftPassFunction<T> pass_ = FftPassFor<T>();
+  FftScaleFunction<T> scale_ = FftScaleFor<T>();
   Table<T> roots_;
   Table<T> chirp_;
   Table<T> filter_;
@@ -148,8 +168,8 @@ class RowsOf final : public Fft::Rows {
   // Each array is a little longer than it need be, so that the four do not fall in the same cache sets.
   int64_t scratch_bytes() const override { return 4 * (transform_.size() + kSkew) * sizeof(T); }
 
-  void Run(std::byte* out, const std::byte* in, int64_t first, int64_t count,
-           std::byte* scratch) const override {
+  void Run(std::byte* out, const std::byte* in, int64_t first, int64_t count, std::byte* scratch,
+           const Workers& workers) const override {
     const int64_t bins = length_ / 2 + 1;
     const int64_t in_size =
         kind_ == FftKind::kReal ? length_ : 2 * (kind_ == FftKind::kInverseReal ? bins : length_);
@@ -164,7 +184,7 @@ class RowsOf final : public Fft::Rows {
     }
     const bool inverts = kind_ == FftKind::kInverse || kind_ == FftKind::kInverseReal;
     if (inverts) data = Swapped(data);
-    transform_.Run(data, spare, count);
+    transform_.Run(data, spare, count, workers);
     if (inverts) data = Swapped(data);
     for (int64_t b = 0; b < count; ++b) {
       WriteRow(reinterpret_cast<T*>(out) + (first + b) * out_size, {data.re + b, data.im + b}, count,
@@ -264,7 +284,7 @@ void Fft::Run(std::byte* out, const std::byte* in, std::byte* scratch, const Wor
             [&](int64_t task, int64_t last, int worker) {
               for (; task < last; ++task) {
                 transform_->Run(out, in, task * batch_, std::min(batch_, rows_ - task * batch_),
-                                scratch + worker * ScratchBytes(1));
+                                scratch + worker * ScratchBytes(1), workers);
               }
             });
 }

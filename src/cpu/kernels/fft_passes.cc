@@ -72,15 +72,18 @@ struct Butterfly {
     Complex differences[kLargestRadix / 2 + 1];
     const Complex first = Load(0);
     Complex total = first;
+#pragma GCC unroll 2
     for (int r = 1; r <= radix / 2; ++r) {
       sums[r] = Sum(Load(r), Load(radix - r));
       differences[r] = Difference(Load(r), Load(radix - r));
       total = Sum(total, sums[r]);
     }
     Store(0, total);
+#pragma GCC unroll 2
     for (int k = 1; k <= radix / 2; ++k) {
       Complex even = first;
       Complex odd = {hn::Zero(D()), hn::Zero(D())};
+#pragma GCC unroll 2
       for (int r = 1, turn = k; r <= radix / 2; ++r, turn += turn + k < radix ? k : k - radix) {
         const Complex w = Root(turn * pass.groups);
         even = {hn::MulAdd(sums[r].re, w.re, even.re), hn::MulAdd(sums[r].im, w.re, even.im)};
@@ -95,13 +98,15 @@ struct Butterfly {
 template <int kRadix, class D, typename T>
 void RunGroups(const FftPass<T> pass, Split<T> from, Split<T> to) {
   const int64_t lanes = hn::Lanes(D());
-  for (int64_t group = 0; group < pass.groups; ++group) {
-    for (int64_t lane = 0; lane < pass.inner; lane += lanes) {
-      const int64_t in = group * pass.inner + std::min(lane, pass.inner - lanes);
+  for (int64_t group = pass.first_group; group < pass.last_group; ++group) {
+    for (int64_t lane = 0; lane < pass.width; lane += lanes) {
+      const int64_t in = group * pass.inner + std::min(lane, pass.width - lanes);
       const int64_t out = in + group * (pass.radix - 1) * pass.inner;
       const Butterfly<D> butterfly = {pass, {from.re + in, from.im + in}, {to.re + out, to.im + out}, group};
       if constexpr (kRadix == 2) butterfly.Two();
       if constexpr (kRadix == 4) butterfly.Four();
+      if constexpr (kRadix == 5) butterfly.Odd(kRadix);
+      if constexpr (kRadix == 3) butterfly.Odd(kRadix);
       if constexpr (kRadix == 0) butterfly.Odd(pass.radix);
     }
   }
@@ -109,9 +114,11 @@ void RunGroups(const FftPass<T> pass, Split<T> from, Split<T> to) {
 
 template <class D, typename T>
 bool TryPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
-  if (pass.inner < hn::Lanes(D())) return false;
+  if (pass.width < hn::Lanes(D())) return false;
   (pass.radix == 4   ? RunGroups<4, D, T>
    : pass.radix == 2 ? RunGroups<2, D, T>
+   : pass.radix == 3 ? RunGroups<3, D, T>
+   : pass.radix == 5 ? RunGroups<5, D, T>
                      : RunGroups<0, D, T>)(pass, from, to);
   return true;
 }
@@ -122,6 +129,25 @@ void RunPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
       TryPass<hn::CappedTag<T, 4>>(pass, from, to))
     return;
   TryPass<hn::CappedTag<T, 1>>(pass, from, to);
+}
+
+// From `column` on, in whole vectors. Returns the column that it reached.
+template <class D, typename T>
+HWY_INLINE int64_t ScaleColumns(D d, Split<T> z, T re, T im, int64_t column, int64_t columns) {
+  for (const int64_t lanes = hn::Lanes(d); column + lanes <= columns; column += lanes) {
+    const auto a = hn::LoadU(d, z.re + column), b = hn::LoadU(d, z.im + column);
+    hn::StoreU(hn::MulSub(a, hn::Set(d, re), b * hn::Set(d, im)), d, z.re + column);
+    hn::StoreU(hn::MulAdd(a, hn::Set(d, im), b * hn::Set(d, re)), d, z.im + column);
+  }
+  return column;
+}
+
+template <typename T>
+void ScaleRows(Split<T> z, Split<const T> factors, int64_t count, int64_t batch) {
+  for (int64_t j = 0; j < count; ++j, z.re += batch, z.im += batch) {
+    const int64_t done = ScaleColumns(hn::CappedTag<T, 4>(), z, factors.re[j], factors.im[j], 0, batch);
+    ScaleColumns(hn::CappedTag<T, 1>(), z, factors.re[j], factors.im[j], done, batch);
+  }
 }
 
 }  // namespace
@@ -137,6 +163,13 @@ FftPassFunction<T> FftPassFor() {
 }
 template FftPassFunction<float> FftPassFor<float>();
 template FftPassFunction<double> FftPassFor<double>();
+
+template <typename T>
+FftScaleFunction<T> FftScaleFor() {
+  return MILLRACE_FOR_TARGET(ScaleRows<T>);
+}
+template FftScaleFunction<float> FftScaleFor<float>();
+template FftScaleFunction<double> FftScaleFor<double>();
 
 }  // namespace millrace::cpu
 #endif

@@ -24,13 +24,23 @@ struct FftPass {
   // exp(-2 pi i j / (radix * groups)) is at j * root_stride.
   Split<const T> roots;
   int64_t root_stride;
+  // The part to do: these groups, and this much of the inner axis from where the arrays are pointed.
+  int64_t first_group;
+  int64_t last_group;
+  int64_t width;
 };
 
 template <typename T>
 using FftPassFunction = void (*)(const FftPass<T>& pass, Split<T> from, Split<T> to);
 
+// Multiplies row j of an array [count, batch] by factors[j].
+template <typename T>
+using FftScaleFunction = void (*)(Split<T> z, Split<const T> factors, int64_t count, int64_t batch);
+
 // For float and double.
 template <typename T>
 FftPassFunction<T> FftPassFor();
+template <typename T>
+FftScaleFunction<T> FftScaleFor();
 
 }  // namespace millrace::cpu

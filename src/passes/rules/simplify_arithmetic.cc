@@ -47,16 +47,23 @@ bool IsCommutative(Opcode opcode) {
          opcode == Opcode::kXor;
 }
 
-// Each agrees with pow at NaN, the infinities and the zeros. Only the cube rounds twice, as TensorFlow's
-// does.
+// sqrt gives NaN at -inf and -0 at -0, where pow gives inf and +0.
+Value HalfPower(Value base) { return Select(Equal(base, -kInfinity), kInfinity, Abs(Sqrt(base))); }
+
+// Each agrees with pow at NaN, the infinities and the zeros, rounds at most three times, and leaves the range
+// on the way only where the result does.
 Value CheaperPower(Value base, double exponent) {
   if (exponent == 0) return FullLike(base, 1);
   if (exponent == 2) return base * base;
   if (exponent == 3) return base * base * base;
   if (!IsFloat(base.dtype())) return {};
   if (exponent == -1) return 1 / base;
-  // sqrt gives NaN at -inf and -0 at -0, where pow gives inf and +0.
-  if (exponent == 0.5) return Select(Equal(base, -kInfinity), kInfinity, Abs(Sqrt(base)));
+  if (exponent == 0.5) return HalfPower(base);
+  if (kHalves.Has(base.dtype())) return {};
+  if (exponent == -2) return 1 / base / base;
+  if (exponent == -0.5) return 1 / HalfPower(base);
+  if (exponent == 1.5) return HalfPower(base) * Abs(base);
+  if (exponent == -1.5) return 1 / HalfPower(base) / Abs(base);
   return {};
 }
 
