@@ -31,6 +31,26 @@ void Operation::AddInputList(std::span<Handle* const> list) {
   for (Handle* input : list) inputs_.Add(input);
 }
 
+void Operation::SetAttr(std::string_view name, AttrValue value) {
+  if (attrs_.Find(name) == nullptr && !FollowsFromInputs(name)) attrs_.Set(name, std::move(value));
+}
+
+bool Operation::FollowsFromInputs(std::string_view attr) const {
+  const ArgRange* list = lists_.begin();
+  int first = 0;
+  for (const ArgDef& arg : op_def_->inputs) {
+    // After a list whose tensors were added one by one, only the attrs tell which input goes where.
+    const bool is_given =
+        arg.is_list() ? list != lists_.end() && list->first == first : first < std::ssize(inputs_);
+    if (!is_given) return false;
+    const int last = arg.is_list() ? (list++)->last : first + 1;
+    if (attr == arg.number_attr || attr == arg.type_list_attr || (attr == arg.type_attr && last > first))
+      return true;
+    first = last;
+  }
+  return false;
+}
+
 int Operation::LengthOf(const ArgDef& arg, int first, const AttrMap& known) const {
   if (!arg.is_list()) return 1;
   if (known.Find(arg.number_attr.empty() ? arg.type_list_attr : arg.number_attr))
@@ -41,7 +61,7 @@ int Operation::LengthOf(const ArgDef& arg, int first, const AttrMap& known) cons
 }
 
 AttrMap Operation::AllAttrs() const {
-  AttrMap all = attrs;
+  AttrMap all = attrs_;
   const ArgRange* list = lists_.begin();
   int first = 0;
   for (const ArgDef& arg : op_def_->inputs) {

@@ -28,20 +28,25 @@ class Operation {
     lists_.clear();
   }
 
+  // An attr keeps its first value, whether that was set or followed from an input. Generated wrappers rely on
+  // it: cppflow adds int64 inputs, and then sets their type attr to its default, int32.
+  void SetAttr(std::string_view name, AttrValue value);
+  // As the client set them.
+  const AttrMap& attrs() const { return attrs_; }
   // The client's attrs, with those that follow from the inputs and the schema's defaults.
   AttrMap AllAttrs() const;
 
-  // As the client set them.
-  AttrMap attrs;
   // The parts left open are chosen at each execution.
   std::string device;
 
  private:
+  bool FollowsFromInputs(std::string_view attr) const;
   // How many of the inputs from `first` on go to `arg`.
   int LengthOf(const ArgDef& arg, int first, const AttrMap& known) const;
 
   const OpDef* op_def_;
   std::shared_ptr<const FunctionDef> function_;
+  AttrMap attrs_;
   Handles inputs_;
   SmallVector<ArgRange, 2> lists_;
 };

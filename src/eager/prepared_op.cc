@@ -25,7 +25,7 @@ bool HasObjects(const ArgTypes& types) {
 
 uint64_t HashOf(const Operation& operation) {
   uint64_t hash = std::bit_cast<uintptr_t>(&operation.op_def());
-  if (!operation.attrs.empty()) hash = HashMix(hash, operation.attrs.Hash());
+  if (!operation.attrs().empty()) hash = HashMix(hash, operation.attrs().Hash());
   for (const Handle* input : operation.inputs()) hash = HashMix(hash, static_cast<uint64_t>(input->dtype()));
   return hash;
 }
@@ -69,7 +69,7 @@ void EagerGraph::Run(std::span<Handle* const> inputs,
 
 PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& operation)
     : EagerGraph(std::move(workspace)),
-      given_attrs_(operation.attrs),
+      given_attrs_(operation.attrs()),
       lists_(operation.lists().begin(), operation.lists().end()) {
   static std::atomic<uint64_t> last_id = 0;
   id_ = ++last_id;
@@ -107,7 +107,7 @@ bool PreparedOp::Serves(const Operation& operation) const {
   const ArgTypes& types = node_->input_types();
   const Handles& inputs = operation.inputs();
   const auto same_range = [](ArgRange a, ArgRange b) { return a.first == b.first && a.last == b.last; };
-  return &node_->op_def() == &operation.op_def() && given_attrs_ == operation.attrs &&
+  return &node_->op_def() == &operation.op_def() && given_attrs_ == operation.attrs() &&
          std::equal(types.begin(), types.end(), inputs.begin(), inputs.end(),
                     [](ArgType type, const Handle* input) { return type.dtype == input->dtype(); }) &&
          std::equal(lists_.begin(), lists_.end(), operation.lists().begin(), operation.lists().end(),
@@ -140,7 +140,7 @@ std::shared_ptr<const PreparedOp> OpCache::Prepare(const Operation& operation) {
   const auto is_tensor = [](const AttrMap::Entry& attr) {
     return attr.second.kind() == AttrValue::Kind::kTensor;
   };
-  if (std::any_of(operation.attrs.begin(), operation.attrs.end(), is_tensor)) return op;
+  if (std::any_of(operation.attrs().begin(), operation.attrs().end(), is_tensor)) return op;
   if (recent_.size() == kMostRecentOps) older_ = std::exchange(recent_, {});
   recent_.emplace(hash, op);
   return op;

@@ -141,8 +141,6 @@ def unicode(r):
     x, output = words(r, [r.size(3)], PIECES + BROKEN), r.pick("UTF-8", "UTF-16-BE", "UTF-32-BE")
     policy = {"errors": r.pick("replace", "replace", "ignore", "strict"), "replacement_char": r.pick(65533, 63)}
     reading = {"input_encoding": r.pick("UTF-8", "UTF-8", "ISO-8859-1"), "replace_control_characters": r.flip()}
-    if policy["errors"] == "strict":  # The reference's ops disagree on whether a control character then fails.
-        reading["replace_control_characters"] = False
     points = r.choice([65, 233, 0x4E16, 0x1F60A, 0x3A3, 0xD800, 0xFFFF, 0x110000, -1], r.size(6)).astype(np.int32)
     if policy["errors"] == "ignore":  # The reference lets these two through.
         points[(points == 0xD800) | (points == 0xFFFF)] = 66

@@ -26,11 +26,10 @@ from millrace_testing import (
     to_bfloat16,
 )
 from millrace_testing.library import Buffer
-from millrace_testing.tensors import DTYPES
+from millrace_testing.tensors import DTYPES, Deallocator
 from wire_format import encode
 
 FLOAT, INT32, BOOL = 1, 3, 10
-Deallocator = c.CFUNCTYPE(None, c.c_void_p, c.c_size_t, c.c_void_p)
 
 
 def dims(*sizes):

@@ -125,3 +125,12 @@ def test_a_dense_table_follows_a_dict_through_insertions_and_removals():
         expected = {k: v for k, v in (expected | {k: k * step for k in added}).items() if k not in removed}
         size, found = session.run(state)
         assert (size, found.tolist()) == (len(expected), [expected.get(k, -1) for k in range(300)])
+
+
+def test_strict_decoding_replaces_control_characters_and_strict_transcoding_refuses_them():
+    policy = {"input_encoding": "UTF-8", "errors": "strict", "replace_control_characters": True}
+    assert run_op("UnicodeDecode", [b"a\x01"], **policy)[1].tolist() == [97, 0xFFFD]
+    with raises(Code.INVALID_ARGUMENT):
+        run_op("UnicodeDecode", [b"a\xff"], **policy)
+    with raises(Code.INVALID_ARGUMENT):
+        run_op("UnicodeTranscode", [b"a\x01"], output_encoding="UTF-8", **policy)

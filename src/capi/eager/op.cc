@@ -24,7 +24,7 @@ eager::Operation& OperationOf(const TFE_Op* op) { return Deref(const_cast<TFE_Op
 template <typename Maker>
 void SetAttr(TFE_Op* op, const char* name, const Maker& make) noexcept {
   try {
-    OperationOf(op).attrs.Set(TextOf(name), make());
+    OperationOf(op).SetAttr(TextOf(name), make());
   } catch (...) {
     if (op != nullptr) op->error = std::current_exception();
   }
@@ -32,10 +32,10 @@ void SetAttr(TFE_Op* op, const char* name, const Maker& make) noexcept {
 
 template <typename Maker>
 void SetAttr(const TFE_Op* op, const char* name, TF_Status* status, const Maker& make) noexcept {
-  Guard(status, [&] { OperationOf(op).attrs.Set(TextOf(name), make()); });
+  Guard(status, [&] { OperationOf(op).SetAttr(TextOf(name), make()); });
 }
 
-FunctionAttr FunctionOf(const TFE_Op* op) { return {OperationOf(op).op_def().name, OperationOf(op).attrs}; }
+FunctionAttr FunctionOf(const TFE_Op* op) { return {OperationOf(op).op_def().name, OperationOf(op).attrs()}; }
 
 TF_AttrType TypeOfAttr(const OpDef& op, const char* name, unsigned char* is_list) {
   const AttrDef* attr = op.FindAttr(TextOf(name));

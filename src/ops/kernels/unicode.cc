@@ -22,8 +22,9 @@ constexpr UChar32 kMalformed = -1;
 // What to do with a character that is not valid.
 class ErrorPolicy {
  public:
-  explicit ErrorPolicy(const HostContext& op)
+  ErrorPolicy(const HostContext& op, bool strict_replaces_controls)
       : errors_(op.attr("errors").String()),
+        strict_replaces_controls_(strict_replaces_controls),
         replacement_(op.attr("replacement_char").Int()),
         bans_controls_(op.attr_or("replace_control_characters", false).Bool()) {
     Require(replacement_ >= 0 && replacement_ <= UCHAR_MAX_VALUE, "replacement_char {} is not a code point",
@@ -33,19 +34,21 @@ class ErrorPolicy {
   // Returns kMalformed for a character to leave out.
   UChar32 Apply(UChar32 character) const {
     if (character >= (bans_controls_ ? ' ' : 0)) return character;
-    Require(errors_ != "strict", "the input holds a character that is not valid, and errors is 'strict'");
+    Require(errors_ != "strict" || (character >= 0 && strict_replaces_controls_),
+            "the input holds a character that is not valid, and errors is 'strict'");
     return errors_ == "ignore" ? kMalformed : static_cast<UChar32>(replacement_);
   }
 
  private:
   std::string_view errors_;
+  bool strict_replaces_controls_;
   int64_t replacement_;
   bool bans_controls_;
 };
 
 class Decoder {
  public:
-  explicit Decoder(const HostContext& op) : policy_(op) {
+  Decoder(const HostContext& op, bool strict_replaces_controls) : policy_(op, strict_replaces_controls) {
     const std::string& encoding = op.attr("input_encoding").String();
     if (encoding == "UTF-8" || encoding == "utf-8" || encoding == "UTF8" || encoding == "utf8") return;
     UErrorCode status = U_ZERO_ERROR;
@@ -108,7 +111,7 @@ void AppendCharacter(std::string& text, UChar32 character, std::string_view enco
 }
 
 std::vector<Tensor> UnicodeDecode(HostContext& op) {
-  const Decoder decoder(op);
+  const Decoder decoder(op, /*strict_replaces_controls=*/true);
   Dims splits = {0};
   std::vector<int32_t> characters;
   Dims starts;
@@ -125,7 +128,7 @@ std::vector<Tensor> UnicodeDecode(HostContext& op) {
 Tensor UnicodeEncode(HostContext& op) {
   const Tensor& characters = op.Input("input_values", 1);
   const Dims splits = CheckedRowSplits(op.Input("input_splits"), characters.size()).ToInts();
-  const ErrorPolicy policy(op);
+  const ErrorPolicy policy(op, /*strict_replaces_controls=*/false);
   const std::string& encoding = op.attr("output_encoding").String();
   const Tensor output(DType::kString, {std::ssize(splits) - 1});
   std::string text;
@@ -142,7 +145,7 @@ Tensor UnicodeEncode(HostContext& op) {
 }
 
 Tensor UnicodeTranscode(HostContext& op) {
-  const Decoder decoder(op);
+  const Decoder decoder(op, /*strict_replaces_controls=*/false);
   const std::string& encoding = op.attr("output_encoding").String();
   return MapStrings<TString>(op.Input("input"), [&](std::string_view text) {
     std::string encoded;

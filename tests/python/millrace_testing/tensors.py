@@ -9,6 +9,8 @@ from .library import array_of, tf
 STRING, RESOURCE, VARIANT = 7, 20, 21
 STRING_BYTES = 24
 
+Deallocator = c.CFUNCTYPE(None, c.c_void_p, c.c_size_t, c.c_void_p)
+
 # NumPy has no such dtype, so its bits travel in a record.
 bfloat16 = np.dtype([("bfloat16", "u2")])
 
@@ -51,7 +53,7 @@ def as_array(value):
     return array if is_typed else array.astype({"i": np.int32, "f": np.float32}.get(array.dtype.kind, array.dtype))
 
 
-@c.CFUNCTYPE(None, c.c_void_p, c.c_size_t, c.c_void_p)
+@Deallocator
 def _free_strings(data, length, _):
     for offset in range(0, length, STRING_BYTES):
         tf.TF_StringDealloc(data + offset)
