@@ -35,14 +35,6 @@ void Narrow(PartialShape& shape, const PartialShape& more) {
   if (more && AreCompatible(shape, more)) shape = shape ? MergeDims(*shape, *more) : more;
 }
 
-// Keeps only what holds for `other` too.
-void Widen(PartialShape& shape, const PartialShape& other) {
-  if (!shape || !other || shape->size() != other->size()) return shape.reset();
-  for (size_t axis = 0; axis < shape->size(); ++axis) {
-    if ((*shape)[axis] != (*other)[axis]) (*shape)[axis] = kUnknownDim;
-  }
-}
-
 InferredValue WithoutConstant(InferredValue value) {
   value.constant = Tensor();
   return value;
@@ -52,8 +44,8 @@ InferredValue WithoutConstant(InferredValue value) {
 void InferMerge(std::span<const InferredValue> inputs, std::span<InferredValue> outputs) {
   outputs[0] = WithoutConstant(inputs[0]);
   for (const InferredValue& input : inputs) {
-    Widen(outputs[0].shape, input.shape);
-    if (input.handle_dtype != DType::kInvalid) Widen(outputs[0].handle_shape, input.handle_shape);
+    KeepCommon(outputs[0].shape, input.shape);
+    if (input.handle_dtype != DType::kInvalid) KeepCommon(outputs[0].handle_shape, input.handle_shape);
   }
   outputs[1].shape = Dims();
 }

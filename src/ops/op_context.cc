@@ -12,6 +12,10 @@ Value OpContext::Input(InputName input) const {
 }
 
 Value OpContext::Input(InputName input, int rank) const {
+  if (std::holds_alternative<std::monostate>(InputExpression(input))) {
+    const DType dtype = InputTypes(op_def(), attrs())[InputIndex(input)].dtype;
+    if (kMovable.Has(dtype)) return builder().Parameter({dtype, Dims(rank, kUnknownDim)});
+  }
   const Value value = Input(input);
   RequireRank(input, value.partial_dims(), rank);
   return value;

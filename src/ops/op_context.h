@@ -21,7 +21,7 @@ class OpContext : public NodeView {
   Builder& builder() const { return device_.builder(); }
 
   Value Input(InputName input) const;
-  // Requires that rank.
+  // Requires that rank. In shape inference, an input of unknown rank is taken to have it.
   Value Input(InputName input, int rank) const;
   Values InputList(std::string_view name) const;
 

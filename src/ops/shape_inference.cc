@@ -13,6 +13,9 @@ namespace {
 // Enough for any shape or table of paddings.
 constexpr int64_t kMostConstantElements = 2 * kMaxRank;
 
+// Above the rank that any op's schema or data format fixes.
+constexpr int kLeastRanksTried = 6;
+
 // A compilation device on which nothing will ever run.
 class ShapeDevice final : public CompilationDevice {
  public:
@@ -112,6 +115,39 @@ bool TraceShapes(const Kernel& kernel, const NodeView& node, ShapeDevice& device
   return is_complete;
 }
 
+// For one input of unknown rank: gives it each rank in turn, and keeps what holds for all that the op takes.
+void TraceEachRank(const Kernel& kernel, const NodeView& node, std::span<const InferredValue> given,
+                   std::span<InferredValue> outputs) {
+  const auto lacks_rank = [](const InferredValue& value) { return !value.shape; };
+  if (std::count_if(given.begin(), given.end(), lacks_rank) != 1) return;
+  std::vector<InferredValue> inputs(given.begin(), given.end());
+  PartialShape& guess = std::find_if(inputs.begin(), inputs.end(), lacks_rank)->shape;
+  // The last is above every other input's rank and above the first that fits, so it stands for all higher
+  // ones.
+  int last = kLeastRanksTried;
+  for (const InferredValue& input : given) {
+    if (input.shape) last = std::max(last, static_cast<int>(input.shape->size()) + 1);
+  }
+  std::vector<InferredValue> common;
+  for (int rank = 0; rank <= last; ++rank) {
+    guess = Dims(rank, kUnknownDim);
+    std::vector<InferredValue> traced(outputs.begin(), outputs.end());
+    try {
+      ShapeDevice device;
+      TraceShapes(kernel, node, device, inputs, traced);
+    } catch (const Error&) {
+      continue;
+    }
+    if (common.empty()) {
+      common = traced;
+      last = std::max(last, rank + 1);
+    }
+    for (size_t i = 0; i < common.size(); ++i) KeepCommon(common[i].shape, traced[i].shape);
+    if (std::all_of(common.begin(), common.end(), lacks_rank)) return;
+  }
+  for (size_t i = 0; i < common.size(); ++i) outputs[i].shape = common[i].shape;
+}
+
 void SetAll(ShapeContext& op, const PartialShape& shape) {
   for (int i = 0; i < op.num_outputs(); ++i) op.Output(i).shape = shape;
 }
@@ -125,6 +161,13 @@ void ShapeFromAttr(ShapeContext& op) { SetAll(op, op.attr("shape").Shape()); }
 
 }  // namespace ops
 
+void KeepCommon(PartialShape& shape, const PartialShape& other) {
+  if (!shape || !other || shape->size() != other->size()) return shape.reset();
+  for (size_t axis = 0; axis < shape->size(); ++axis) {
+    if ((*shape)[axis] != (*other)[axis]) (*shape)[axis] = kUnknownDim;
+  }
+}
+
 std::vector<InferredValue> InferOutputs(const OpDef& op, const AttrMap& attrs,
                                         std::span<const InferredValue> inputs) {
   std::vector<InferredValue> outputs;
@@ -132,8 +175,10 @@ std::vector<InferredValue> InferOutputs(const OpDef& op, const AttrMap& attrs,
   const ops::Kernel* kernel = ops::FindKernel(op.name, attrs);
   if (kernel == nullptr) return outputs;
   const ops::NodeView node(op, attrs, "", static_cast<int>(inputs.size()), static_cast<int>(outputs.size()));
-  if (ops::ShapeDevice device; kernel->has_lowering())
-    ops::TraceShapes(*kernel, node, device, inputs, outputs);
+  if (ops::ShapeDevice device;
+      kernel->has_lowering() && !ops::TraceShapes(*kernel, node, device, inputs, outputs)) {
+    ops::TraceEachRank(*kernel, node, inputs, outputs);
+  }
   if (kernel->shape_rule != nullptr) {
     ops::ShapeContext context(node, inputs, outputs);
     kernel->shape_rule(context);

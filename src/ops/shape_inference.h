@@ -18,6 +18,9 @@ struct InferredValue {
   PartialShape handle_shape;
 };
 
+// Keeps only what holds for `other` too.
+void KeepCommon(PartialShape& shape, const PartialShape& other);
+
 // Traces the op's lowering for shapes alone, then runs its shape rule. Throws where no run could succeed, and
 // answers "unknown" where it cannot tell, as it does for an op that has no kernel.
 std::vector<InferredValue> InferOutputs(const OpDef& op, const AttrMap& attrs,

@@ -45,8 +45,8 @@ class Flattener {
       if (feed.node->op().starts_with("Placeholder")) satisfied_[feed.node] = argument;
     }
     for (const Node* node : request.done) satisfied_[node] = Add({});
-    for (const Output fetch : request.fetches) flat_.root.results.push_back(ValueOf(top, fetch, {}));
     for (const Node* target : request.targets) flat_.root.targets.push_back(ControlOf(top, *target));
+    AddFetches(top, request.fetches);
     return Finish();
   }
 
@@ -70,6 +70,18 @@ class Flattener {
     const Node* node;
     int id;
   };
+
+  // In TensorFlow a fetched ref shares the variable's memory, so it shows every update that the run makes.
+  void AddFetches(Instance& top, std::span<const Output> fetches) {
+    const int end = Add({.ignores_dead_controls = true});
+    Controls& waits_for = flat_.nodes[end].controls;
+    for (const int target : flat_.root.targets) waits_for.push_back(target);
+    for (const Output fetch : fetches) {
+      const Port result = flat_.root.results.emplace_back(ValueOf(top, fetch, {end}));
+      const FlatNode& node = flat_.nodes[result.node];
+      waits_for.push_back(node.reads_ref ? node.inputs[0].node : result.node);
+    }
+  }
 
   FlatGraph Finish() {
     while (!pending_.empty()) {
@@ -114,6 +126,7 @@ class Flattener {
         .origin = std::make_shared<ir::Origin>(ir::Origin{instance.prefix + node.name(), node.op()}),
         .model_folder = instance.model_folder,
         .call = instance.number,
+        .ignores_dead_controls = node.op() == "ControlTrigger",
         .num_outputs = node.num_outputs()};
     if (flat.model_folder == nullptr) flat.model_folder = Intern(instance.graph->ModelFolderOf(node));
     if (IsCall(node, kernel)) flat.role = Role::kCall;

@@ -50,6 +50,8 @@ struct FlatNode {
   int call = 0;
   // Takes the current value of the ref variable that is its input.
   bool reads_ref = false;
+  // Runs even where a node that it waits for is on a branch that was not taken.
+  bool ignores_dead_controls = false;
   int num_outputs = 0;
   // Which of the node's outputs its first is. Each output of an inlined call is a flat node of its own.
   int output_offset = 0;

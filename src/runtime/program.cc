@@ -83,8 +83,7 @@ class ProgramBuilder {
             node.origin ? node.origin->node.c_str() : "");
     const auto dead_inputs =
         std::count_if(node.inputs.begin(), node.inputs.end(), [&](Port p) { return MayBeDead(p); });
-    const bool ignores_controls =
-        node.role == Role::kMerge || (node.node && node.node->op() == "ControlTrigger");
+    const bool ignores_controls = node.role == Role::kMerge || node.ignores_dead_controls;
     const bool dead_controls =
         !ignores_controls && std::any_of(node.controls.begin(), node.controls.end(),
                                          [&](int c) { return placements_[c].may_be_skipped; });

@@ -225,6 +225,29 @@ def test_a_set_shape_merges_with_what_is_known():
     assert g.op("Reshape", g.placeholder(), g.op("Shape", x)).shape == [2, 3]
 
 
+def test_an_input_of_unknown_rank_leaves_what_holds_for_every_rank():
+    g = Graph()
+    x, matrix, window = g.placeholder(), g.placeholder(shape=[2, 3]), {"strides": [1] * 4, "padding": "SAME"}
+    assert g.op("MatMul", matrix, x, transpose_b=True).shape == [2, -1]
+    assert g.op("MatMul", x, x).shape == [-1, -1]
+    assert g.op("Conv2D", x, g.placeholder(shape=[3, 3, 2, 5]), **window).shape == [-1, -1, -1, 5]
+    assert g.op("Transpose", x, [1, 0]).shape == [-1, -1]
+    assert g.op("ConcatV2", [x, matrix], 0).shape == [-1, 3]
+    assert g.op("L2Loss", x).shape == []
+    assert g.op("AddV2", x, g.placeholder(shape=[2] * 9)).shape is None
+    for axis in range(12):
+        assert g.op("Sum", x, axis).shape is None and g.op("ExpandDims", x, axis).shape is None
+
+
+@pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
+def test_the_extreme_of_a_scalar_is_refused_only_when_it_runs(op):
+    g = Graph()
+    position = g.op(op, 1.0, 0)
+    assert position.shape == []
+    with raises(Code.INVALID_ARGUMENT):
+        Session(g).run(position)
+
+
 def test_a_partly_known_shape_operand_counts():
     g = Graph()
     x = g.placeholder(shape=[None, 6, 4])

@@ -96,6 +96,18 @@ def test_the_identity_of_a_ref_shows_the_updates_that_its_consumer_waits_for():
     assert [session.run(after) for _ in range(3)] == [1, 2, 3]
 
 
+def test_a_fetched_ref_shows_the_updates_of_its_run():
+    g = Graph()
+    variable, choice = g.op("VariableV2", dtype=int32, shape=[]), g.placeholder(bool)
+    snapshot, session = g.op("Identity", variable), Session(g)
+    session.run([], targets=[g.op("Assign", variable, int32(1))])
+    double = g.op("AssignAdd", variable, g.op("Abs", snapshot))
+    assert session.run([variable, snapshot], targets=[double]) == [2, 2]
+    assert session.run([variable, g.op("Neg", double)]) == [4, -4]
+    perhaps = g.op("AssignAdd", variable, g.op("Switch", int32(1), choice)[1])
+    assert [session.run(variable, {choice: taken}, [perhaps]) for taken in (False, True)] == [4, 5]
+
+
 def test_assign_checks_the_shape_unless_told_not_to():
     g = Graph()
     variable, value = g.op("VariableV2", dtype=float32, shape=[2]), g.placeholder()

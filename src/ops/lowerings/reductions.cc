@@ -53,6 +53,12 @@ Value L2Loss(Value x) { return ReduceAll(x * x, Combiner::kAdd) * 0.5; }
 template <Combiner kCombiner>
 Value ArgExtreme(OpContext& op) {
   Value x = Widen(AsStorage(op.Input("input")));
+  // TensorFlow lets such a node into a graph, and the Rust binding builds one.
+  if (x.rank() == 0) {
+    Check(op.builder().Constant(Tensor::Scalar(false)), Code::kInvalidArgument,
+          "input is a scalar, so it has no axis");
+    return Cast(ZerosLike(x), op.output_dtype());
+  }
   const int axis = CanonicalAxis(op.KnownInt("dimension"), x.rank());
   const int64_t extent = x.partial_dim(axis);
   Require(extent != 0, "axis {} of shape {} is empty, so it has no extreme", axis, x.partial_dims());
