@@ -193,7 +193,7 @@ class Importer {
     NodeSpec spec{.name = names_[position],
                   .op = node.op,
                   .attrs = std::move(node.attrs),
-                  .device = node.device.empty() ? options_.default_device : std::move(node.device),
+                  .device = node.device.empty() ? options_.default_device : node.device,
                   .other_fields = std::move(node.other_fields)};
     Require(IsValidNodeName(spec.name), "Node '{}': Node name contains invalid characters", spec.name);
     Modernize(spec, producer_);

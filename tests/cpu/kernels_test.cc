@@ -9,7 +9,6 @@
 namespace millrace::testing {
 namespace {
 
-using ir::Combiner;
 using ir::Value;
 using ir::Values;
 
@@ -72,8 +71,8 @@ TEST(Reduce, LongSumsKeepTheirSmallTerms) {
                                                       ReduceSum(BroadcastTo(x[0], {kCount / 3, 3}), {0})};
                                       }),
                                 tenth);
-  EXPECT_NEAR(sums[0].DoubleAt(0), kCount / 10, 3);
-  EXPECT_NEAR(sums[1].DoubleAt(2), kCount / 30, 1);
+  EXPECT_NEAR(sums[0].DoubleAt(0), kCount / 10.0, 3);
+  EXPECT_NEAR(sums[1].DoubleAt(2), kCount / 30.0, 1);
 }
 
 TEST(Program, NormalisesRowsOfAnyLength) {

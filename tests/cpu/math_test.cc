@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "cpu/harness.h"
 #include "cpu/vector/steps.h"

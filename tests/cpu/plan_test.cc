@@ -38,7 +38,7 @@ TEST(Plan, ADonatedArgumentIsWrittenOnlyWhileItIsUnique) {
   const auto plan = Lower(computation, {{0, 0}});
   const Tensor expected = Literal("f32[3]", "{2, 0, 6}");
   {
-    const Tensor other_holder = x[0];
+    const Tensor other_holder = x[0].Reshaped(x[0].dims());
     EXPECT_TRUE(Identical(Execute(*plan, *computation, x)[0], expected));
     EXPECT_TRUE(Identical(other_holder, Literal("f32[3]", "{1, 2, 3}")));
   }

@@ -112,7 +112,8 @@ void ExpectTanglesAgree(uint64_t seeds, int most_steps, std::initializer_list<in
     // First on copies that it may overwrite, then on arguments that it may not.
     std::vector<Tensor> copies;
     for (const Tensor& argument : arguments) copies.push_back(argument.Clone());
-    const std::vector<Tensor> shared = arguments;
+    // A second owner keeps the plan from writing over these.
+    const std::vector<Tensor> shared(arguments.begin(), arguments.end());
     for (const auto& results : {Execute(*plan, *computation, copies), Execute(*plan, *computation, shared)}) {
       ASSERT_TRUE(std::equal(results.begin(), results.end(), expected.begin(), Identical))
           << "seed " << seed << "\n"

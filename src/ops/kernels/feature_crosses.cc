@@ -1,5 +1,7 @@
 // Ops that make, for each example, every combination of one value from each of some features.
 
+#include <numeric>
+
 #include "ops/kernels/elements.h"
 #include "ops/kernels/sparse_tensor.h"
 #include "ops/registry.h"

@@ -1,6 +1,7 @@
 // Ops on ragged tensors.
 
 #include <cmath>
+#include <numeric>
 
 #include "ops/kernels/broadcasting.h"
 #include "ops/kernels/elements.h"

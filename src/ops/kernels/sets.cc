@@ -2,6 +2,7 @@
 
 #include <iterator>
 #include <map>
+#include <numeric>
 
 #include "ops/kernels/elements.h"
 #include "ops/kernels/sparse_tensor.h"

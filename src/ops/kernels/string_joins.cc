@@ -1,5 +1,7 @@
 // Ops that join strings into longer ones.
 
+#include <numeric>
+
 #include "ops/host_context.h"
 #include "ops/kernels/elements.h"
 #include "ops/registry.h"

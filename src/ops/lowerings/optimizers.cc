@@ -211,14 +211,17 @@ const Registration kOps([](Registry& r) {
   add({MILLRACE_ALL_FORMS("ProximalGradientDescent")}, Apply<ProximalGradientDescent>);
   add({MILLRACE_ALL_FORMS("Momentum")}, Apply<Momentum>);
   add({"ResourceApplyKerasMomentum", "ResourceSparseApplyKerasMomentum"}, Apply<KerasMomentum>);
-  add({MILLRACE_ALL_FORMS("Adagrad"), MILLRACE_ALL_FORMS("AdagradV2")}, Apply<Adagrad>);
+  add({MILLRACE_ALL_FORMS("Adagrad")}, Apply<Adagrad>);
+  add({MILLRACE_ALL_FORMS("AdagradV2")}, Apply<Adagrad>);
   add({MILLRACE_ALL_FORMS("ProximalAdagrad")}, Apply<ProximalAdagrad, CheckRegularizers>);
   add({MILLRACE_ALL_FORMS("AdagradDA")}, Apply<AdagradDualAveraging>);
   add({MILLRACE_ALL_FORMS("Adadelta")}, Apply<Adadelta>);
-  add({MILLRACE_ALL_FORMS("Ftrl"), MILLRACE_ALL_FORMS("FtrlV2")}, Apply<Ftrl, CheckRegularizers>);
+  add({MILLRACE_ALL_FORMS("Ftrl")}, Apply<Ftrl, CheckRegularizers>);
+  add({MILLRACE_ALL_FORMS("FtrlV2")}, Apply<Ftrl, CheckRegularizers>);
   add({MILLRACE_DENSE("Adam"), "ResourceApplyAdamWithAmsgrad"}, Apply<Adam>);
   add({MILLRACE_DENSE("AdaMax")}, Apply<AdaMax>);
-  add({MILLRACE_ALL_FORMS("RMSProp"), MILLRACE_ALL_FORMS("CenteredRMSProp")}, Apply<RmsProp>);
+  add({MILLRACE_ALL_FORMS("RMSProp")}, Apply<RmsProp>);
+  add({MILLRACE_ALL_FORMS("CenteredRMSProp")}, Apply<RmsProp>);
   add({MILLRACE_DENSE("AddSign"), MILLRACE_DENSE("PowerSign")}, Apply<SignAgreement>);
 #undef MILLRACE_ALL_FORMS
 #undef MILLRACE_DENSE

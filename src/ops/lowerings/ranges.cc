@@ -21,8 +21,8 @@ int64_t RangeSize(const Tensor& start, const Tensor& limit, const Tensor& delta)
   if (IsInteger(start.dtype())) {
     const __int128 distance = static_cast<__int128>(limit.IntAt(0)) - start.IntAt(0);
     const bool runs_away = distance != 0 && (distance < 0) != (step < 0);
-    const auto whole_steps = static_cast<double>(distance / delta.IntAt(0));
-    size = runs_away ? -1 : whole_steps + (distance % delta.IntAt(0) != 0 ? 1 : 0);
+    const __int128 whole_steps = distance / delta.IntAt(0);
+    size = runs_away ? -1 : static_cast<double>(whole_steps + (distance % delta.IntAt(0) != 0 ? 1 : 0));
   } else {
     // Each step rounds to the dtype, which decides whether a value next to the limit is included.
     const auto rounded = [&](double x) {
