@@ -101,6 +101,11 @@ def test_calls_cannot_multiply_without_bound():
     assert "calls reach more than" in run(test + text, 1.0, status=1)
 
 
+def test_debug_information_is_skipped():
+    tables = 'FileNames\n1 "f.py"\nFunctionNames\n1 "f"\n2 "g"\nFileLocations\n1 {line=3}\nStackFrames\n1 {}\n'
+    assert run(f"HloModule m\n{tables}{ADD}", 1.0, 2.0) == [3]
+
+
 def test_bad_arguments():
     assert "takes 2 inputs, (f32[], f32[]), but got 1" in run(ADD, 1.0, status=1)
     assert "1.npy: it takes shape [], but the file holds [2]" in run(ADD, 1.0, [1.0, 2.0], status=1)

@@ -89,6 +89,20 @@ Block ParseBlock(Lexer& lexer) {
   return block;
 }
 
+// The tables that debug information points into: a heading, and then numbered entries.
+void SkipSourceTables(Lexer& lexer) {
+  const auto is_number = [](const Token& token) {
+    return !token.text.empty() && token.text.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  for (const std::string_view heading : {"FileNames", "FunctionNames", "FileLocations", "StackFrames"}) {
+    if (!lexer.TakeIf(heading)) continue;
+    while (is_number(lexer.next())) {
+      lexer.Take();
+      ParseTerm(lexer);
+    }
+  }
+}
+
 std::vector<std::string_view> Split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   for (size_t end = 0; end != std::string_view::npos; text.remove_prefix(end + 1)) {
@@ -115,6 +129,7 @@ std::vector<Block> ParseBlocks(std::string_view source) {
   if (lexer.TakeIf("HloModule")) {
     lexer.ExpectWord("the module's name");
     ParseAttributes(lexer);
+    SkipSourceTables(lexer);
   }
   std::vector<Block> blocks;
   do {
