@@ -41,6 +41,16 @@ def test_arg_max_takes_the_first_and_passes_over_nan():
         run_op("ArgMax", np.zeros((2, 0), np.float32), 1)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8, np.uint8, np.int64, np.bool_])
+def test_arg_extremes_of_long_rows(dtype):
+    x = np.random.default_rng(0).integers(-100, 100, (2, 3, 1001)).astype(dtype)
+    x[0, 0], x[0, 1] = np.sort(x[0, 0]), 0
+    if x.dtype.kind == "f":
+        x[1, :, ::7] = np.nan
+    assert_array_equal(run_op("ArgMax", x, 2), np.nanargmax(x, 2))
+    assert_array_equal(run_op("ArgMin", x, 2), np.nanargmin(x, 2))
+
+
 def test_running_reductions():
     assert_array_equal(run_op("Cumsum", [1, 2, 3], 0, exclusive=True, reverse=True), [5, 3, 0])
     assert_array_equal(run_op("Cumprod", [2, 3, 4], 0, exclusive=True), [1, 2, 6])

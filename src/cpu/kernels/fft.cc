@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "cpu/kernels/block_copy.h"
 #include "cpu/kernels/fft_passes.h"
 #include "cpu/plan/frame.h"
 #include "cpu/target.h"
@@ -179,21 +180,56 @@ class RowsOf final : public Fft::Rows {
     const int64_t size = (transform_.size() + kSkew) * count;
     Split<T> data = {memory, memory + size};
     Split<T> spare = {memory + 2 * size, memory + 3 * size};
-    for (int64_t b = 0; b < count; ++b) {
-      ReadRow(reinterpret_cast<const T*>(in) + (first + b) * in_size, {data.re + b, data.im + b}, count);
+    const T* in_rows = reinterpret_cast<const T*>(in) + first * in_size;
+    if (count >= kLeastTransposed && in_size == 2 * points_ && kind_ != FftKind::kInverseReal) {
+      ReadPairs(in_rows, count, data, spare.re);
+    } else {
+      for (int64_t b = 0; b < count; ++b) ReadRow(in_rows + b * in_size, {data.re + b, data.im + b}, count);
     }
     const bool inverts = kind_ == FftKind::kInverse || kind_ == FftKind::kInverseReal;
     if (inverts) data = Swapped(data);
     transform_.Run(data, spare, count, workers);
     if (inverts) data = Swapped(data);
-    for (int64_t b = 0; b < count; ++b) {
-      WriteRow(reinterpret_cast<T*>(out) + (first + b) * out_size, {data.re + b, data.im + b}, count,
-               inverts ? T(1) / static_cast<T>(length_) : T(1));
+    T* out_rows = reinterpret_cast<T*>(out) + first * out_size;
+    const T scale = inverts ? T(1) / static_cast<T>(length_) : T(1);
+    if (count >= kLeastTransposed && out_size == 2 * points_ && kind_ != FftKind::kReal) {
+      WritePairs(out_rows, count, data, std::min(spare.re, spare.im));
+      for (int64_t i = 0; inverts && i < count * out_size; ++i) out_rows[i] *= scale;
+    } else {
+      for (int64_t b = 0; b < count; ++b)
+        WriteRow(out_rows + b * out_size, {data.re + b, data.im + b}, count, scale);
     }
   }
 
  private:
   static constexpr int64_t kSkew = 16;
+  // Fewer rows than this fill no vector.
+  static constexpr int64_t kLeastTransposed = 4;
+  // This many points of 8 rows take 16 KB at most, and so stay in L1 between their two copies.
+  static constexpr int64_t kStagedPoints = 128;
+
+  void Copy(T* to, const T* from, const Block& block) const {
+    copy_(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from), block);
+  }
+
+  // From [count, points, 2] to two arrays [points, count], through a transpose in `staged`.
+  void ReadPairs(const T* rows, int64_t count, Split<T> z, T* staged) const {
+    for (int64_t j = 0; j < points_; j += kStagedPoints) {
+      const int64_t points = std::min(kStagedPoints, points_ - j);
+      Copy(staged, rows + 2 * j, {2 * points, count, 1, 2 * points_, count});
+      Copy(z.re + j * count, staged, {points, count, 2 * count, 1, count});
+      Copy(z.im + j * count, staged + count, {points, count, 2 * count, 1, count});
+    }
+  }
+
+  void WritePairs(T* rows, int64_t count, Split<T> z, T* staged) const {
+    for (int64_t j = 0; j < points_; j += kStagedPoints) {
+      const int64_t points = std::min(kStagedPoints, points_ - j);
+      Copy(staged, z.re + j * count, {points, count, count, 1, 2 * count});
+      Copy(staged + count, z.im + j * count, {points, count, count, 1, 2 * count});
+      Copy(rows + 2 * j, staged, {count, 2 * points, 1, count, 2 * points_});
+    }
+  }
 
   void ReadRow(const T* row, Split<T> z, int64_t stride) const {
     const auto set = [&](int64_t j, T re, T im) {
@@ -258,6 +294,7 @@ class RowsOf final : public Fft::Rows {
   int64_t points_;
   Transform<T> transform_;
   Table<T> twists_;
+  BlockCopy copy_ = BlockCopyFor(sizeof(T));
 };
 
 }  // namespace

@@ -82,11 +82,12 @@ void WriteBest(int32_t* out, Candidate* candidates, int64_t count, int64_t k, bo
   for (int64_t i = 0; i < k; ++i) out[i] = candidates[i].index;
 }
 
+constexpr int64_t kStride = 16;
+
 // The first position from `i` on whose element is above `bar` or is NaN. Whole blocks are tested without a
 // branch, in a loop that compilers vectorise.
 template <typename T>
 int64_t NextAbove(const T* row, int64_t i, int64_t length, T bar) {
-  constexpr int64_t kStride = 16;
   for (; i + kStride <= length; i += kStride) {
     int below = 0;
     for (int64_t j = 0; j < kStride; ++j) below += row[i + j] <= bar ? 1 : 0;
@@ -100,9 +101,14 @@ template <typename T>
 void SelectOne(int32_t* out, const std::byte* bytes, int64_t length, int64_t /*k*/, std::byte* /*scratch*/) {
   const T* row = reinterpret_cast<const T*>(bytes);
   int64_t best = 0;
-  for (int64_t i = 0; i < length; i = NextAbove(row, i + 1, length, row[best])) {
-    best = i;
-    if (std::isnan(row[i])) break;
+  T bar = row[0];
+  const auto is_final = [&] { return std::isnan(bar); };
+  for (int64_t i = 0; i < length && !is_final(); i = NextAbove(row, i, length, bar)) {
+    // A new best often has others close behind it, as in a rising row.
+    for (const int64_t end = std::min(length, i + kStride); i < end && !is_final(); ++i) {
+      best = row[i] <= bar ? best : i;
+      bar = row[i] <= bar ? bar : row[i];
+    }
   }
   *out = static_cast<int32_t>(best);
 }

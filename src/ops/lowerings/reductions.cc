@@ -49,6 +49,9 @@ Value EuclideanNorm(OpContext& op) {
 
 Value L2Loss(Value x) { return ReduceAll(x * x, Combiner::kAdd) * 0.5; }
 
+// From about this length on, new extremes are rare enough that a scan for them beats two reductions.
+constexpr int64_t kLeastRankedRow = 512;
+
 // The first position that holds the extreme: two reductions, which fuse into one pass over each row.
 template <Combiner kCombiner>
 Value ArgExtreme(OpContext& op) {
@@ -65,6 +68,10 @@ Value ArgExtreme(OpContext& op) {
   if (x.dtype() == DType::kBool) x = Cast(x, DType::kI32);
   // A NaN never wins.
   if (IsFloat(x.dtype())) x = Select(IsNan(x), kCombiner == Combiner::kMaximum ? -kInfinity : kInfinity, x);
+  if (axis == x.rank() - 1 && extent >= kLeastRankedRow && extent <= INT32_MAX) {
+    const Value keys = kCombiner == Combiner::kMaximum ? x : IsFloat(x.dtype()) ? -x : ~x;
+    return Cast(Reshape(TopK(keys, 1), x.partial_dims().sub(0, axis)), op.output_dtype());
+  }
   const Value is_extreme = Equal(x, Reduce(x, kCombiner, {axis}, kKeepDims));
   const DType index_type = extent > INT32_MAX ? DType::kI64 : DType::kI32;
   const Value positions = op.builder().Iota(index_type, x.partial_dims(), axis);
