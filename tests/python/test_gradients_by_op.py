@@ -310,6 +310,7 @@ WINDOWS = [
     case("Conv3DBackpropFilterV2", d(*VOLUME), [2] * 5, d(*POOLED_3D), **STRIDED_3D),
     case("Conv3DBackpropInput Conv3DBackpropFilter", d(*VOLUME), d(2, 2, 2, 2, 2), d(*POOLED_3D), **STRIDED_3D),
     case("FusedPadConv2D", d(*IMAGE), [[0, 0], [1, 1], [2, 0], [0, 0]], d(3, 2, 2, 1), mode="REFLECT", **STRIDED),
+    case("FusedResizeAndPadConv2D", d(*IMAGE), [6, 4], [[0, 0]] * 4, d(3, 2, 2, 1), mode="REFLECT", **STRIDED),
     case("_FusedConv2D", d(*IMAGE), d(3, 2, 2, 3), [d(3)], [], num_args=1, fused_ops=["BiasAdd", "Elu"], **STRIDED),
     case("_FusedDepthwiseConv2dNative", d(*IMAGE), d(3, 2, 2, 1), [d(2)], fused_ops=["BiasAdd"], **EVEN),
     case("_FusedConv3D", s(*VOLUME), s(2, 2, 2, 2, 2), [s(2)], fused_ops=["BiasAdd", "Tanh"], **STRIDED_3D),

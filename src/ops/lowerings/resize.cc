@@ -57,7 +57,7 @@ Value ResizeAxis(const OpContext& op, Value x, int axis, int64_t size) {
     return Cast(Gather(x, builder.Constant(sources), axis), op.output_dtype());
   };
   const auto weights = [&](const Tensor& table) {
-    return AlignLeft(builder.Constant(table), table.rank() + 3 - axis);
+    return AlignLeft(Cast(builder.Constant(table), op.output_dtype()), table.rank() + 3 - axis);
   };
   const int64_t count = taps.sources.dim(0);
   if (count > kMostUnrolledTaps) return ReduceSum(pixels(taps.sources) * weights(taps.weights), {axis});
