@@ -1,8 +1,5 @@
 #include "ir/computation.h"
 
-#include <fmt/args.h>
-#include <fmt/format.h>
-
 #include <algorithm>
 
 namespace millrace::ir {
@@ -49,16 +46,26 @@ bool HasEffects(const Instruction& instruction) {
 
 Error CheckFailure(const Instruction& check, int64_t index, std::span<const Tensor> details) {
   const Dims& dims = check.operand_type(0).dims;
-  fmt::dynamic_format_arg_store<fmt::format_context> arguments;
-  for (const Tensor& detail : details) {
-    arguments.push_back(detail.dims() == dims ? ElementToString(detail, index) : Summarize(detail));
-  }
   Dims position(dims.size());
   for (size_t axis = dims.size(); axis-- > 0; index /= dims[axis]) position[axis] = index % dims[axis];
-  const std::string position_text = dims.empty() ? "" : ToString(position);
-  arguments.push_back(fmt::arg("index", position_text));
-  return AtOrigin(Error(check.attributes.code, fmt::vformat(check.attributes.message, arguments)),
-                  check.origin.get());
+  std::string text;
+  for (std::string_view rest = check.attributes.message; !rest.empty();) {
+    const auto skip = [&](std::string_view field) {
+      if (!rest.starts_with(field)) return false;
+      rest.remove_prefix(field.size());
+      return true;
+    };
+    if (!details.empty() && skip("{}")) {
+      text += details[0].dims() == dims ? ElementToString(details[0], index) : Summarize(details[0]);
+      details = details.subspan(1);
+    } else if (skip("{index}")) {
+      text += dims.empty() ? "" : ToString(position);
+    } else {
+      text += rest.front();
+      rest.remove_prefix(1);
+    }
+  }
+  return AtOrigin(Error(check.attributes.code, std::move(text)), check.origin.get());
 }
 
 }  // namespace millrace::ir

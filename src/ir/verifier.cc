@@ -1,8 +1,5 @@
 #include "ir/verifier.h"
 
-#include <fmt/args.h>
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "ir/shape_rules.h"
@@ -19,14 +16,10 @@ bool IsBefore(const Computation& computation, const Instruction* x, size_t end) 
 }
 
 void VerifyMessage(const Instruction& check) {
-  fmt::dynamic_format_arg_store<fmt::format_context> arguments;
-  for (size_t i = 1; i < check.operands.size(); ++i) arguments.push_back("");
-  arguments.push_back(fmt::arg("index", ""));
-  try {
-    (void)fmt::vformat(check.attributes.message, arguments);
-  } catch (const fmt::format_error& error) {
-    Fail(Code::kInvalidArgument, "its message does not fit its details: {}", error.what());
-  }
+  const std::string& message = check.attributes.message;
+  size_t fields = 0;
+  for (size_t at = 0; (at = message.find("{}", at)) != std::string::npos; ++at) ++fields;
+  Require(fields < check.operands.size(), "its message does not fit its details: it has {} fields", fields);
 }
 
 void VerifyInstruction(const Computation& computation, size_t id) {
