@@ -2,8 +2,11 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdlib>
+#include <mutex>
 #include <new>
 
 #include "base/error.h"
@@ -24,6 +27,54 @@ void* AllocateOrThrow(size_t bytes, size_t extra) {
   return memory;
 }
 
+// malloc gives large blocks back to the system, so each run would fault its results in afresh, which can take
+// longer than computing them. This keeps the last few for the next request of the same size.
+class SpareBlocks {
+ public:
+  static bool Suits(size_t bytes) { return bytes >= kLeastBytes && bytes <= kMostKept; }
+
+  void* Take(size_t bytes) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    for (size_t i = lock ? count_ : 0; i-- > 0;) {
+      if (spares_[i].bytes == bytes) return Remove(i);
+    }
+    return nullptr;
+  }
+
+  void Keep(void* memory, size_t bytes) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return std::free(memory);
+    while (count_ == spares_.size() || kept_ + bytes > kMostKept) std::free(Remove(0));
+    spares_[count_++] = {memory, bytes};
+    kept_ += bytes;
+  }
+
+ private:
+  // glibc's default threshold for mapping and for trimming.
+  static constexpr size_t kLeastBytes = size_t{128} << 10;
+  static constexpr size_t kMostKept = size_t{64} << 20;
+
+  struct Spare {
+    void* memory;
+    size_t bytes;
+  };
+
+  void* Remove(size_t index) {
+    const Spare spare = spares_[index];
+    std::copy(spares_.begin() + index + 1, spares_.begin() + count_--, spares_.begin() + index);
+    kept_ -= spare.bytes;
+    return spare.memory;
+  }
+
+  // Never waited for, so that a fork in another thread's turn cannot hang the child.
+  std::mutex mutex_;
+  std::array<Spare, 16> spares_ = {};
+  size_t count_ = 0;
+  size_t kept_ = 0;
+};
+
+constinit SpareBlocks spare_blocks;
+
 }  // namespace
 
 Buffer Buffer::Allocate(size_t bytes, Cleanup cleanup) {
@@ -36,9 +87,11 @@ Buffer Buffer::Allocate(size_t bytes, Cleanup cleanup) {
   // One malloc holds the header and the data; aligning by hand is several times quicker than aligned_alloc.
   // A large block starts on a huge page.
   const size_t alignment = bytes >= kHugePage ? kHugePage : kBufferAlignment;
-  auto* memory = static_cast<std::byte*>(AllocateOrThrow(bytes, sizeof(Block) + alignment));
+  void* const spare = SpareBlocks::Suits(bytes) ? spare_blocks.Take(bytes) : nullptr;
+  auto* memory =
+      static_cast<std::byte*>(spare != nullptr ? spare : AllocateOrThrow(bytes, sizeof(Block) + alignment));
   std::byte* data = AlignUp(memory + sizeof(Block), alignment);
-  if (alignment == kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (alignment == kHugePage && spare == nullptr) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   Buffer buffer;
   buffer.block_ = new (memory) Block{1, false, data, bytes, cleanup, nullptr};
   return buffer;
@@ -54,6 +107,8 @@ Buffer Buffer::Adopt(void* data, size_t bytes, Cleanup cleanup, void* context) {
 void Buffer::Release() noexcept {
   if (!is_unique() && block_->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   if (block_->cleanup != nullptr) block_->cleanup(block_->data, block_->size, block_->context);
+  const bool holds_data = !block_->adopted && block_->cleanup != SharingHugePages::Free;
+  if (holds_data && SpareBlocks::Suits(block_->size)) return spare_blocks.Keep(block_, block_->size);
   std::free(block_);
 }
 

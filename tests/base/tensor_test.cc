@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <set>
 
 #include "support/errors.h"
 
@@ -89,6 +90,19 @@ TEST(TString, ACopyOwnsItsTextWhateverTheForms) {
         EXPECT_NE(copy.data(), source->data());
       }
     }
+  }
+}
+
+TEST(Buffer, LargeBlocksAreReusedButNeverShared) {
+  constexpr size_t kBytes = 3 << 20;
+  const std::byte* const first = Buffer::Allocate(kBytes).data();
+  EXPECT_EQ(Buffer::Allocate(kBytes).data(), first);
+  for (int round = 0; round < 3; ++round) {
+    std::vector<Buffer> buffers;
+    std::set<const std::byte*> addresses;
+    for (int i = 0; i < 40; ++i)
+      addresses.insert(buffers.emplace_back(Buffer::Allocate(kBytes + i % 2)).data());
+    EXPECT_EQ(addresses.size(), buffers.size());
   }
 }
 
