@@ -39,6 +39,8 @@ Dims DenseStrides(const Dims& dims) {
 
 Dims AxisRange(int64_t first, int64_t last) {
   Dims axes;
+  // A range that cannot fit fails here, before it has filled the machine's memory.
+  if (last > first) axes.reserve(last - first);
   for (int64_t axis = first; axis < last; ++axis) axes.push_back(axis);
   return axes;
 }

@@ -10,9 +10,30 @@
 namespace millrace {
 namespace {
 
-template <typename T>
-void DestroyElements(void* data, size_t bytes, void* /*context*/) {
-  std::destroy_n(static_cast<T*>(data), bytes / sizeof(T));
+void DestroyStrings(void* data, size_t bytes, void* /*context*/) {
+  std::destroy_n(static_cast<TString*>(data), bytes / sizeof(TString));
+}
+
+// Objects hold tensors of objects to any depth, so the outermost call releases them all, one after another.
+void DestroyObjects(void* data, size_t bytes, void* /*context*/) {
+  thread_local std::vector<ObjectPtr>* waiting = nullptr;
+  const std::span objects(static_cast<ObjectPtr*>(data), bytes / sizeof(ObjectPtr));
+  if (waiting != nullptr) {
+    try {
+      std::move(objects.begin(), objects.end(), std::back_inserter(*waiting));
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest are released in place.
+    }
+    std::destroy(objects.begin(), objects.end());
+    return;
+  }
+  std::vector<ObjectPtr> inner;
+  waiting = &inner;
+  std::destroy(objects.begin(), objects.end());
+  while (!inner.empty()) {
+    const ObjectPtr last = std::move(inner.back());
+    inner.pop_back();
+  }
+  waiting = nullptr;
 }
 
 size_t ByteSize(DType dtype, const Dims& dims, int64_t count) {
@@ -49,8 +70,8 @@ To ConvertedAt(const Tensor& tensor, int64_t index) {
 
 Tensor::Tensor(DType dtype, Dims dims) : dtype_(dtype), size_(ElementCount(dims)), dims_(std::move(dims)) {
   const size_t bytes = ByteSize(dtype, dims_, size_);
-  const Buffer::Cleanup cleanup = dtype == DType::kString ? DestroyElements<TString>
-                                  : IsObject(dtype)       ? DestroyElements<ObjectPtr>
+  const Buffer::Cleanup cleanup = dtype == DType::kString ? DestroyStrings
+                                  : IsObject(dtype)       ? DestroyObjects
                                                           : nullptr;
   buffer_ = Buffer::Allocate(bytes, cleanup);
   data_ = buffer_.data();

@@ -1,11 +1,18 @@
 #include "ops/host_context.h"
 
+#include <algorithm>
+
+#include "ops/state/nesting.h"
+
 namespace millrace::ops {
 
 Tensor RunScope::Keep(Tensor tensor) const {
-  for (const Tensor* feed : feeds) {
-    if (feed->buffer().data() == tensor.buffer().data()) return tensor.Clone();
+  if (tensor.dtype() == DType::kVariant && !feeds.empty()) {
+    return MapNested(tensor, [&](const Tensor& item) { return IsObject(item.dtype()) ? item : Keep(item); });
   }
+  const auto holds_it = [&](const Tensor* feed) { return feed->buffer().data() == tensor.buffer().data(); };
+  if (tensor.buffer().is_adopted() || std::any_of(feeds.begin(), feeds.end(), holds_it))
+    return tensor.Clone();
   return tensor;
 }
 

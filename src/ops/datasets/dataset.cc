@@ -62,9 +62,7 @@ int64_t InputCount(const HostContext& op, InputName input) { return op.Input(inp
 
 Element KeptInputs(const HostContext& op, std::string_view name) {
   Element inputs = op.InputList(name);
-  for (Tensor& input : inputs) {
-    if (input.buffer().is_adopted()) input = input.Clone();
-  }
+  for (Tensor& input : inputs) input = op.run().Keep(std::move(input));
   return inputs;
 }
 

@@ -66,6 +66,15 @@ struct Layout {
         splits(TypesOf(op, section.split_types)),
         shapes(op.attr(section.dense_shapes).Shapes()),
         first_output(op.OutputIndices(section.first_output).first) {
+    // The outputs are counted by attrs of their own.
+    const int sparse_outputs = op.OutputIndices(section.first_output).last - first_output;
+    Require(sparse_outputs == std::ssize(sparse), "{} sparse features need as many {}, got {}",
+            sparse_outputs, section.sparse_types, sparse.size());
+    if (const AttrValue* lists = op.attrs().Find("Nfeature_list_dense");
+        lists != nullptr && &section == &kLists) {
+      Require(lists->Int() == std::ssize(dense), "{} dense feature lists need as many {}, got {}",
+              lists->Int(), section.dense_types, dense.size());
+    }
     Require(shapes.size() == dense.size() && splits.size() == ragged.size(),
             "{} dense and {} ragged features need as many shapes and split types, got {} and {}",
             dense.size(), ragged.size(), shapes.size(), splits.size());

@@ -243,7 +243,8 @@ Tensor RaggedTensorToTensor(HostContext& op) {
 }
 
 Tensor RaggedTensorToVariant(HostContext& op) {
-  const Ragged ragged = RaggedInput(op, op.num_inputs() - 1);
+  Ragged ragged = RaggedInput(op, op.num_inputs() - 1);
+  ragged.values = op.run().Keep(std::move(ragged.values));
   if (!op.attr("batched_input").Bool())
     return Tensor::Holding(DType::kVariant, std::make_shared<Ragged>(ragged));
   const Tensor variants(DType::kVariant, {ragged.RowsAt(0)});

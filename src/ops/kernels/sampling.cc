@@ -7,6 +7,7 @@
 
 #include "ir/scalar.h"
 #include "ops/host_context.h"
+#include "ops/kernels/elements.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
 #include "ops/state/random_stream.h"
@@ -151,10 +152,7 @@ Tensor Shuffle(HostContext& op) {
   std::vector<int64_t> order(rows);
   std::iota(order.begin(), order.end(), 0);
   for (int64_t i = 0; i + 1 < rows; ++i) std::swap(order[i], order[i + stream.Word() % (rows - i)]);
-  Tensor shuffled(value.dtype(), value.dims());
-  const int64_t width = value.size() / rows;
-  for (int64_t i = 0; i < rows; ++i) shuffled.CopyFrom(i * width, value, order[i] * width, width);
-  return shuffled;
+  return TakeRows(value, order);
 }
 
 // Running totals of the classes' weights. A logit that is not finite has none.

@@ -1,10 +1,10 @@
 // Ops that select elements by value, so that the sizes of their results depend on the data.
 
 #include <bit>
-#include <cstring>
 
 #include "base/hash.h"
 #include "ops/host_context.h"
+#include "ops/kernels/elements.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
 
@@ -13,30 +13,14 @@ namespace {
 
 using Positions = std::vector<int64_t>;
 
-Tensor PositionVector(DType dtype, const Positions& positions) {
-  return Tensor::FromInts(dtype, {std::ssize(positions)}, positions);
-}
-
-// Ids and labels come one by one, where a checked copy of each would cost more than finding them.
-template <size_t kBytes>
-Tensor TakeElements(const Tensor& x, const Positions& positions, Tensor taken) {
-  for (size_t i = 0; i < positions.size(); ++i) {
-    std::memcpy(taken.bytes() + i * kBytes, x.bytes() + positions[i] * kBytes, kBytes);
-  }
-  return taken;
-}
-
 // The slices of x at `positions` along `axis`.
 Tensor Take(const Tensor& x, int axis, const Positions& positions) {
+  if (axis == 0) return TakeRows(x, positions);
   Dims dims = x.dims();
   dims[axis] = std::ssize(positions);
   Tensor taken(x.dtype(), dims);
   const int64_t width = ElementCount(dims.from(axis + 1));
   const int64_t period = x.dim(axis) * width;
-  if (width == 1 && period == x.size() && kPlain.Has(x.dtype())) {
-    if (ElementSize(x.dtype()) == 4) return TakeElements<4>(x, positions, taken);
-    if (ElementSize(x.dtype()) == 8) return TakeElements<8>(x, positions, taken);
-  }
   for (int64_t to = 0, from = 0; to < taken.size(); from += period) {
     for (const int64_t position : positions) {
       taken.CopyFrom(to, x, from + position * width, width);
@@ -198,8 +182,8 @@ void Unique(HostContext& op) {
   }
   const DType index_dtype = op.attr("out_idx").Type();
   op.SetOutput(0, Take(x, axis, firsts));
-  op.SetOutput(1, PositionVector(index_dtype, ids));
-  if (op.num_outputs() > 2) op.SetOutput(2, PositionVector(index_dtype, counts));
+  op.SetOutput(1, IntVector(ids, index_dtype));
+  if (op.num_outputs() > 2) op.SetOutput(2, IntVector(counts, index_dtype));
 }
 
 void UniqueShape(ShapeContext& op) {
@@ -223,8 +207,8 @@ void ListDiff(HostContext& op) {
   for (int64_t i = 0; i < x.size(); ++i) {
     if (firsts[y.size() + i] >= y.size()) kept.push_back(i);
   }
-  op.SetOutput(0, Take(x, 0, kept));
-  op.SetOutput(1, PositionVector(op.attr("out_idx").Type(), kept));
+  op.SetOutput(0, TakeRows(x, kept));
+  op.SetOutput(1, IntVector(kept, op.attr("out_idx").Type()));
 }
 
 // The shape of one item of `data`.
@@ -246,7 +230,7 @@ void DynamicPartition(HostContext& op) {
             partition, op.num_outputs());
     members[partition].push_back(item++);
   }
-  for (int i = 0; i < op.num_outputs(); ++i) op.SetOutput(i, Take(items, 0, members[i]));
+  for (int i = 0; i < op.num_outputs(); ++i) op.SetOutput(i, TakeRows(items, members[i]));
 }
 
 void DynamicPartitionShape(ShapeContext& op) {

@@ -176,6 +176,7 @@ Tensor GradientOfEntries(const Tensor& gradient, const Tensor& sources, const Te
           "indices of shapes {} and {} do not fit a gradient of shape {}", sources.dims(), results.dims(),
           gradient.dims());
   std::vector<int64_t> positions;
+  positions.reserve(sources.dim(0));
   const auto result = [&](int64_t j) { return results.values<int64_t>().subspan(j * rank, rank); };
   Dims index(rank);
   for (int64_t i = 0, j = 0; i < sources.dim(0); ++i) {

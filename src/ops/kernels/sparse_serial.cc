@@ -18,13 +18,13 @@ struct BoxedTensor : Object {
   Tensor tensor;
 };
 
-void Pack(const SparseTensor& sparse, const Tensor& into) {
+void Pack(const RunScope& run, const SparseTensor& sparse, const Tensor& into) {
   const std::vector<Tensor> parts = sparse.Parts();
   for (int i = 0; i < kParts; ++i) {
     if (into.dtype() == DType::kString) {
       into.data<TString>()[i] = Serialize(parts[i]);
     } else {
-      into.data<ObjectPtr>()[i] = std::make_shared<BoxedTensor>(parts[i]);
+      into.data<ObjectPtr>()[i] = std::make_shared<BoxedTensor>(run.Keep(parts[i]));
     }
   }
 }
@@ -42,7 +42,7 @@ SparseTensor Unpack(const Tensor& packed, DType dtype) {
 
 Tensor SerializeSparse(HostContext& op) {
   const Tensor packed(op.output_dtype(), {kParts});
-  Pack(SparseTensor(op, 0), packed);
+  Pack(op.run(), SparseTensor(op, 0), packed);
   return packed;
 }
 
@@ -58,7 +58,8 @@ Tensor SerializeManySparse(HostContext& op) {
     Dims indices;
     for (; end < sparse.size() && sparse.index(end)[0] == row; ++end)
       indices.append(sparse.index(end).subspan(1));
-    Pack({IntVector(indices).Reshaped({end - start, shape.size()}), sparse.values().Rows(start, end), shape},
+    Pack(op.run(),
+         {IntVector(indices).Reshaped({end - start, shape.size()}), sparse.values().Rows(start, end), shape},
          packed.Row(row));
   }
   return packed;

@@ -23,7 +23,9 @@ std::string ReplacementField(const HostContext& op, DType dtype) {
   Require(!scientific || !shortest, "scientific and shortest exclude each other");
   Require(flag.size() <= 1 && flag.find_first_not_of(" +-0#") == std::string::npos,
           "fill must be empty or one of ' ', '+', '-', '0' and '#', got '{}'", flag);
-  Require(std::max(width, precision) <= INT32_MAX, "width {} or precision {} is too large", width, precision);
+  // fmt counts a whole number's characters in an int.
+  Require(std::max(width, precision) <= INT32_MAX / 2, "width {} or precision {} is too large", width,
+          precision);
 
   const bool has_sign = inexact || IsSigned(dtype);
   std::string field = flag == "-" ? "{:<" : flag == "0" && kNumbers.Has(dtype) ? "{:0" : "{:>";

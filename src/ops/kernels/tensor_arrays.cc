@@ -40,7 +40,8 @@ struct TensorArray : Object {
   bool clears_after_read = false;
   bool has_one_shape = false;
   bool accumulates = false;
-  std::map<std::string, std::shared_ptr<TensorArray>> gradients;
+  // Their handles, by source.
+  std::map<std::string, Tensor> gradients;
 };
 
 // The array of the first input, locked.
@@ -59,9 +60,7 @@ class ArrayInput {
 
 int64_t IntInput(HostContext& op, const char* name) { return op.Input(name, 0).item<int32_t>(); }
 
-std::vector<Tensor> HandleAndFlow(ObjectPtr array) {
-  return {Tensor::Holding(DType::kResource, std::move(array)), Tensor::Scalar(0.0F)};
-}
+std::vector<Tensor> WithFlow(const Tensor& handle) { return {handle, Tensor::Scalar(0.0F)}; }
 
 std::vector<Tensor> NewArray(HostContext& op) {
   auto array = std::make_shared<TensorArray>();
@@ -71,12 +70,12 @@ std::vector<Tensor> NewArray(HostContext& op) {
   array->grows = op.attr("dynamic_size").Bool();
   array->clears_after_read = op.attr("clear_after_read").Bool();
   array->has_one_shape = op.attr_or("identical_element_shapes", false).Bool();
-  return HandleAndFlow(std::move(array));
+  return WithFlow(Tensor::Holding(DType::kResource, std::move(array)));
 }
 
 std::vector<Tensor> Gradient(HostContext& op) {
   const ArrayInput forward(op);
-  std::shared_ptr<TensorArray>& gradient = forward->gradients[op.attr("source").String()];
+  Tensor& gradient = forward->gradients[op.attr("source").String()];
   if (!gradient) {
     const Dims prefix = op.has_input("shape_to_prepend") ? op.Input("shape_to_prepend").ToInts() : Dims();
     auto made = std::make_shared<TensorArray>();
@@ -87,9 +86,9 @@ std::vector<Tensor> Gradient(HostContext& op) {
       made->list.items.push_back(item ? Tensor::Zeros(item.dtype(), prefix + item.dims()) : item);
     }
     forward->grows = false;
-    gradient = std::move(made);
+    gradient = Tensor::Holding(DType::kResource, std::move(made));
   }
-  return HandleAndFlow(gradient);
+  return WithFlow(gradient);
 }
 
 Tensor Read(HostContext& op) {

@@ -27,11 +27,28 @@ Dims Numbers(const OpContext& op, const char* name) {
   return op.has_input(name) ? op.KnownInts(name) : op.attr(name).Ints();
 }
 
-Window PoolWindow(const OpContext& op, const Dims& dims, const char* sizes_name = "ksize") {
+Window GivenWindow(const OpContext& op, const Dims& dims, const char* sizes_name) {
   const Dims sizes = Layout(op).ToChannelsLast(Numbers(op, sizes_name), RankOf(op), sizes_name);
   for (const int64_t size : sizes) Require(size > 0, "{} must be positive, got {}", sizes_name, sizes);
   Window window = SlidingWindow(op, dims, sizes, Numbers(op, "strides"), op.attr_or("rates", Dims()).Ints());
   if (window[0] != WindowDim()) Fail(Code::kUnimplemented, "a window cannot slide along the batch axis");
+  return window;
+}
+
+// Without the taps that lie on padding at every place, so that the work is bounded by the image's size.
+Window PoolWindow(const OpContext& op, const Dims& dims) {
+  Window window = GivenWindow(op, dims, "ksize");
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    WindowDim& w = window[axis];
+    const int64_t places = w.OutputSize(dims[axis]);
+    if (places <= 0) continue;
+    const int64_t before = std::max<int64_t>(w.pad_low - (places - 1) * w.stride, 0);
+    const int64_t after = std::max<int64_t>(w.size - w.pad_low - dims[axis], 0);
+    if (before >= w.size - after) continue;
+    w.size -= before + after;
+    w.pad_low -= before;
+    w.pad_high -= after;
+  }
   return window;
 }
 
@@ -205,7 +222,7 @@ Value Dilation2DBackpropFilter(OpContext& op) {
 
 Value ExtractPatches(OpContext& op) {
   const Value x = Image(op, 0);
-  const Value patches = Patches(x, SpatialPart(PoolWindow(op, x.partial_dims(), "ksizes")), 0);
+  const Value patches = Patches(x, SpatialPart(GivenWindow(op, x.partial_dims(), "ksizes")), 0);
   return Collapse(patches, x.rank() - 1, x.rank() + 1);
 }
 

@@ -235,6 +235,8 @@ Value UnravelIndex(OpContext& op) {
   Require(indices.rank() <= 1, "indices must be a scalar or a vector, got shape {}", indices.partial_dims());
   const Value flat = Cast(indices, DType::kI64);
   Check(dims > 0, Code::kInvalidArgument, "dims{index} = {} must be positive", {dims});
+  Check(ReduceAll(Cast(dims, DType::kF64), Combiner::kMultiply) < 0x1p63, Code::kInvalidArgument,
+        "the product of dims does not fit in int64");
   Check((flat >= 0) & (flat < ReduceAll(dims, Combiner::kMultiply)), Code::kInvalidArgument,
         "indices{index} = {} is out of range for the given dims", {flat});
   const Value sizes = indices.rank() == 0 ? dims : ExpandDims(dims, 1);

@@ -1,5 +1,6 @@
 // Ops on sparse tensors whose results have the shape of an input.
 
+#include "ops/lowerings/elementwise.h"
 #include "ops/lowerings/indices.h"
 #include "ops/registry.h"
 
@@ -35,9 +36,7 @@ Value SparseDenseCwise(OpContext& op) {
   Require(BroadcastDims(dims, dense.dims()) == dims,
           "the dense shape {} must broadcast to the sparse shape {}", dense.dims(), dims);
   const Value right = Gather(Flatten(dense), FlatPositions(op, dims, dense.dims()));
-  if (kOpcode == Opcode::kDivide && IsInteger(right.dtype())) {
-    Check(NotEqual(right, 0), Code::kInvalidArgument, "Integer division by zero");
-  }
+  if (kOpcode == Opcode::kDivide) CheckDivisor(right);
   return Binary(kOpcode, op.Input("sp_values"), right);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/state/nesting.h"
 #include "ops/state/optional.h"
 #include "ops/state/resource.h"
 #include "ops/state/tensor_list.h"
@@ -9,39 +10,31 @@
 namespace millrace::ops {
 namespace {
 
-std::vector<Tensor> SumEach(std::vector<Tensor> a, const std::vector<Tensor>& b) {
+Tensor Sum(const Tensor& a, const Tensor& b, int depth);
+
+std::vector<Tensor> SumEach(std::vector<Tensor> a, const std::vector<Tensor>& b, int depth) {
   Require(a.size() == b.size(), "cannot add containers of {} and {} tensors", a.size(), b.size());
-  std::transform(a.begin(), a.end(), b.begin(), a.begin(), SumOnHost);
+  for (size_t i = 0; i < a.size(); ++i) a[i] = Sum(a[i], b[i], depth + 1);
   return a;
 }
 
-std::vector<Tensor> ZerosLikeEach(std::vector<Tensor> tensors) {
-  std::transform(tensors.begin(), tensors.end(), tensors.begin(), ZerosLikeOnHost);
-  return tensors;
-}
-
-const OptionalValue* AsOptional(const Tensor& variant) {
-  return dynamic_cast<const OptionalValue*>(variant.item<ObjectPtr>().get());
-}
-
-Tensor SumVariants(const Tensor& a, const Tensor& b) {
-  if (const OptionalValue* first = AsOptional(a)) {
+Tensor SumVariants(const Tensor& a, const Tensor& b, int depth) {
+  RequireShallowNesting(depth);
+  if (const auto* first = dynamic_cast<const OptionalValue*>(a.item<ObjectPtr>().get())) {
     const auto second = ObjectOf<OptionalValue>(b);
     if (!first->components || !second->components) return first->components ? a : b;
-    return OptionalValue::Wrap(SumEach(*first->components, *second->components));
+    return OptionalValue::Wrap(SumEach(*first->components, *second->components, depth));
   }
   auto sum = std::make_shared<TensorList>(*ObjectOf<TensorList>(a));
-  sum->items = SumEach(std::move(sum->items), ObjectOf<TensorList>(b)->items);
+  sum->items = SumEach(std::move(sum->items), ObjectOf<TensorList>(b)->items, depth);
   return Tensor::Holding(DType::kVariant, std::move(sum));
 }
 
-}  // namespace
-
-Tensor SumOnHost(const Tensor& a, const Tensor& b) {
+Tensor Sum(const Tensor& a, const Tensor& b, int depth) {
   if (!a || !b) return a ? a : b;
   Require(a.dtype() == b.dtype() && a.dims() == b.dims(), "cannot add {}{} and {}{}", a.dtype(), a.dims(),
           b.dtype(), b.dims());
-  if (a.dtype() == DType::kVariant) return SumVariants(a, b);
+  if (a.dtype() == DType::kVariant) return SumVariants(a, b, depth);
   const DType wide = IsInteger(a.dtype()) ? DType::kU64 : AccumulatorType(a.dtype());
   const Tensor left = a.ConvertedTo(wide);
   const Tensor right = b.ConvertedTo(wide);
@@ -52,15 +45,15 @@ Tensor SumOnHost(const Tensor& a, const Tensor& b) {
   return sum.ConvertedTo(a.dtype());
 }
 
+}  // namespace
+
+Tensor SumOnHost(const Tensor& a, const Tensor& b) { return Sum(a, b, 0); }
+
 Tensor ZerosLikeOnHost(const Tensor& tensor) {
-  if (!tensor) return tensor;
-  if (tensor.dtype() != DType::kVariant) return Tensor::Zeros(tensor.dtype(), tensor.dims());
-  if (const OptionalValue* optional = AsOptional(tensor)) {
-    return optional->components ? OptionalValue::Wrap(ZerosLikeEach(*optional->components)) : tensor;
-  }
-  auto zeros = std::make_shared<TensorList>(*ObjectOf<TensorList>(tensor));
-  zeros->items = ZerosLikeEach(std::move(zeros->items));
-  return Tensor::Holding(DType::kVariant, std::move(zeros));
+  return MapNested(tensor, [](const Tensor& item) {
+    Require(item.dtype() != DType::kVariant, "a variant has zeros only if it is a list or an optional");
+    return Tensor::Zeros(item.dtype(), item.dims());
+  });
 }
 
 }  // namespace millrace::ops

@@ -88,8 +88,11 @@ std::vector<Tensor> TensorList::Concat(const PartialShape& hint) const {
   std::vector<Tensor> parts;
   std::vector<int64_t> lengths;
   int64_t total = 0;
+  // Finding the shape of an item that was never set takes a search, so that is done once.
+  Tensor zeros;
   for (int64_t i = 0; i < std::ssize(items); ++i) {
-    const Tensor& part = parts.emplace_back(Get(i, hint));
+    if (!items[i] && !zeros) zeros = Get(i, hint);
+    const Tensor& part = parts.emplace_back(items[i] ? items[i] : zeros);
     rest = MergeItemShapes(rest, rest_of(part.dims()));
     total = CheckedSum(total, lengths.emplace_back(part.dim(0)));
   }
