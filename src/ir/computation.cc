@@ -47,7 +47,8 @@ bool HasEffects(const Instruction& instruction) {
 Error CheckFailure(const Instruction& check, int64_t index, std::span<const Tensor> details) {
   const Dims& dims = check.operand_type(0).dims;
   Dims position(dims.size());
-  for (size_t axis = dims.size(); axis-- > 0; index /= dims[axis]) position[axis] = index % dims[axis];
+  const Dims strides = DenseStrides(dims);
+  for (size_t axis = 0; axis < dims.size(); ++axis) position[axis] = index / strides[axis] % dims[axis];
   std::string text;
   for (std::string_view rest = check.attributes.message; !rest.empty();) {
     const auto skip = [&](std::string_view field) {

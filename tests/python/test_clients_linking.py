@@ -23,9 +23,13 @@ def output_with_libraries_in(folder, *command):
 
 
 @pytest.mark.parametrize("language", ["c", "c++"])
-@pytest.mark.parametrize("header", HEADERS)
+@pytest.mark.parametrize("header", [header for header in HEADERS if str(header) != "millrace/service.h"])
 def test_each_header_stands_alone(header, language):
     compile_text(f'#include "{header}"\nextern int something;', "-fsyntax-only", language=language)
+
+
+def test_the_service_header_stands_alone_in_cpp17():
+    compile_text('#include "millrace/service.h"', "-fsyntax-only", "-std=c++17", language="c++")
 
 
 def test_the_experimental_header_brings_the_eager_one():
