@@ -23,6 +23,8 @@ bool RunsEachTaskOnce(const Workers& workers, int64_t tasks) {
 
 // True only if two threads are inside the job at once.
 bool RunsOnTwoThreads() {
+  // The pool goes on sparing cores for an earlier test's concurrent callers for a few milliseconds.
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
   std::atomic<int> arrived = 0;
   std::atomic<int> met = 0;
@@ -48,7 +50,6 @@ TEST(Workers, OneWorkerIsTheCaller) {
 
 TEST(Workers, WakeAfterSleeping) {
   EXPECT_TRUE(RunsOnTwoThreads());
-  std::this_thread::sleep_for(std::chrono::milliseconds(5));
   EXPECT_TRUE(RunsOnTwoThreads());
 }
 
