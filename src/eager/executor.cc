@@ -1,7 +1,10 @@
 #include "eager/executor.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <chrono>
+#include <unordered_set>
 
 #include "base/threads.h"
 #include "eager/lent_buffers.h"
@@ -50,10 +53,67 @@ Handles InputsToQueue(const PreparedOp& op, std::span<Handle* const> inputs) {
 
 }  // namespace
 
+// Knows the async executors. Never destroyed, since some may be deleted while the process exits.
+class Executor::ForkHandlers {
+ public:
+  static ForkHandlers& Get() {
+    static auto* const handlers = new ForkHandlers;
+    return *handlers;
+  }
+
+  void Add(Executor* executor) {
+    const std::lock_guard lock(mutex_);
+    executors_.insert(executor);
+  }
+
+  void Remove(Executor* executor) {
+    const std::lock_guard lock(mutex_);
+    executors_.erase(executor);
+  }
+
+ private:
+  ForkHandlers() {
+    pthread_atfork([] { Get().Pause(); }, [] { Get().Resume(/*is_child=*/false); },
+                   [] { Get().Resume(/*is_child=*/true); });
+  }
+
+  // Keeps every lock until Resume.
+  void Pause() {
+    mutex_.lock();
+    for (Executor* executor : executors_) {
+      std::unique_lock lock(executor->mutex_);
+      executor->is_forking_ = true;
+      executor->has_progress_.wait(lock, [&] { return executor->unfinished_ == 0; });
+      lock.release();
+    }
+  }
+
+  void Resume(bool is_child) {
+    for (Executor* executor : executors_) {
+      if (is_child) {
+        // These know of threads that the child lacks, so even destroying them could block.
+        std::construct_at(&executor->thread_);
+        std::construct_at(&executor->has_work_);
+        std::construct_at(&executor->has_progress_);
+      }
+      executor->is_forking_ = false;
+      executor->mutex_.unlock();
+      executor->has_progress_.notify_all();
+    }
+    mutex_.unlock();
+  }
+
+  std::mutex mutex_;
+  std::unordered_set<Executor*> executors_;
+};
+
 Executor::Executor(bool is_async, int most_queued)
-    : is_async_(is_async), most_queued_(most_queued > 0 ? most_queued : kDefaultMostQueued) {}
+    : is_async_(is_async), most_queued_(most_queued > 0 ? most_queued : kDefaultMostQueued) {
+  if (is_async_) ForkHandlers::Get().Add(this);
+}
 
 Executor::~Executor() {
+  if (is_async_) ForkHandlers::Get().Remove(this);
   if (!thread_.joinable()) return;
   {
     const std::lock_guard lock(mutex_);
@@ -89,7 +149,8 @@ void Executor::Execute(std::shared_ptr<const PreparedOp> op, std::span<Handle* c
 void Executor::Enqueue(QueuedOp queued) {
   std::unique_lock lock(mutex_);
   if (!thread_.joinable()) thread_ = StartThread([this] { Serve(); });
-  has_progress_.wait(lock, [&] { return unfinished_ < most_queued_ && queued_bytes_ <= kMostQueuedBytes; });
+  has_progress_.wait(
+      lock, [&] { return !is_forking_ && unfinished_ < most_queued_ && queued_bytes_ <= kMostQueuedBytes; });
   lent_buffers::BeginOp();
   for (const Handle* input : queued.inputs) {
     if (!input->is_ready()) continue;

@@ -16,6 +16,8 @@ namespace millrace::eager {
 //
 // The first op to fail in an async executor poisons its own outputs and those of all that are queued behind
 // it. The executor then refuses ops, with that error, until ClearError.
+//
+// A fork waits for the queued ops, so that the child inherits finished handles and can start its own thread.
 class Executor {
  public:
   // Execute blocks while `most_queued` ops are waiting; 0 leaves the bound to the executor.
@@ -34,6 +36,8 @@ class Executor {
   void ClearError();
 
  private:
+  class ForkHandlers;
+
   void Enqueue(QueuedOp queued);
   std::unique_lock<std::mutex> LockWhenIdle();
   void RecordFailure();
@@ -54,6 +58,7 @@ class Executor {
   size_t queued_bytes_ = 0;
   std::shared_ptr<const Error> error_;
   bool is_closing_ = false;
+  bool is_forking_ = false;
   std::thread thread_;
   OpFuser fuser_;
 };

@@ -50,9 +50,9 @@ Node* EagerGraph::AddOp(const std::string& op, AttrMap attrs, std::vector<Output
 }
 
 void EagerGraph::Prepare(std::span<const Output> outputs) {
-  const Node* last = graph_.nodes().back();
-  program_ =
-      runtime::BuildProgram(runtime::Flatten(graph_, {inputs_, outputs, {&last, 1}}), workspace_->engine);
+  // Every op is a target, since one whose outputs nobody wants may still fail.
+  const std::vector<const Node*> targets(graph_.nodes().begin(), graph_.nodes().end());
+  program_ = runtime::BuildProgram(runtime::Flatten(graph_, {inputs_, outputs, targets}), workspace_->engine);
 }
 
 void EagerGraph::Run(std::span<Handle* const> inputs,

@@ -20,11 +20,7 @@ const Program& Engine::ProgramOf(const Step& step, size_t callee) {
   if (const Program* ready = own.program.load(std::memory_order_acquire)) return *ready;
   const Program& program = ProgramOf(*own.function, *step.model_folder);
   const bool is_loop = step.role == ops::Role::kWhile;
-  const size_t arguments = step.inputs.size() - (is_loop ? 0 : 1);
-  const size_t results = is_loop && callee == 0 ? 1 : step.num_outputs;
-  Require(program.num_arguments == arguments && program.results.size() == results,
-          "the function {} must take {} arguments and give {} results, not {} and {}", own.function->name,
-          arguments, results, program.num_arguments, program.results.size());
+  RequireSignature(*program.owned->bodies.front(), *step.node, is_loop ? 0 : 1, is_loop && callee == 0);
   own.program.store(&program, std::memory_order_release);
   return program;
 }

@@ -63,7 +63,8 @@ class Activation {
 
   void RunInto(std::span<Tensor> results) {
     is_clean_ = false;
-    if (++run_.depth > kMostRunDepth) {
+    const ScopedValue depth(run_.depth, run_.depth + 1);
+    if (run_.depth > kMostRunDepth) {
       Fail(Code::kResourceExhausted, "functions call each other more than {} deep", kMostRunDepth);
     }
     const ScopedValue<const Place*> place(run_.place, &place_);
@@ -71,7 +72,6 @@ class Activation {
     for (int index = 0; index < std::ssize(program_.steps);)
       index = is_plain ? Advance(index) : AdvanceObserved(index);
     ++place_.iteration;
-    --run_.depth;
     for (size_t i = 0; i < results.size(); ++i) results[i] = program_.Get(*frame_, program_.results[i]);
     for (const int result : program_.results) {
       if (IsSlot(result)) frame_->Release(result);

@@ -59,7 +59,8 @@ class Flattener {
                                                      .prefix = body.name() + "/",
                                                      .model_folder = Intern(model_folder)});
     for (const Output result : body.results) flat_.root.results.push_back(ValueOf(top, result, {}));
-    for (const int effect : EffectsOf(top, body)) flat_.root.targets.push_back(effect);
+    flat_.root.targets.push_back(
+        Add({.ignores_dead_controls = true, .gathers_effects = true, .controls = EffectsOf(top, body)}));
     return Finish();
   }
 
@@ -195,6 +196,21 @@ class Flattener {
     return effects;
   }
 
+  // An op sees a ref variable as it is once all of the op's inputs are ready.
+  void DelayReads(const Node& node, const FlatNode& flat) {
+    Controls sources;
+    Controls reads;
+    for (int i = 0; i < node.num_inputs(); ++i) {
+      const int id = flat.inputs[i].node;
+      const bool is_read = node.input(i).is_ref() && flat_.nodes[id].reads_ref;
+      if (is_read) reads.push_back(id);
+      sources.push_back(is_read ? flat_.nodes[id].inputs[0].node : id);
+    }
+    if (reads.empty()) return;
+    const int ready = Add({.controls = sources});
+    for (const int read : reads) flat_.nodes[read].controls.push_back(ready);
+  }
+
   void Connect(Instance& instance, const Node& node, int id) {
     FlatNode& flat = flat_.nodes[id];
     for (const Node* control : node.control_inputs()) flat.controls.push_back(ControlOf(instance, *control));
@@ -204,6 +220,7 @@ class Flattener {
       const bool takes_ref = node.input_types()[i].is_ref;
       flat.inputs.push_back(takes_ref ? PortOf(instance, input) : ValueOf(instance, input, flat.controls));
     }
+    if (flat.inputs.size() > 1 && flat.role != Role::kMerge) DelayReads(node, flat);
     // This puts the function's constants in the frame and the branch of its call. Those that wait for
     // another node are already where that node is, which may be a loop within the function.
     if (instance.entry >= 0 && flat.inputs.empty() && flat.controls.empty())
@@ -221,9 +238,7 @@ class Flattener {
     FlatNode& call = flat_.nodes[id];
     const FunctionBody& body = Instantiate(node.op_is_function() ? FunctionAttr{node.op(), node.attrs()}
                                                                  : node.attrs().Get("f").Func());
-    Require(body.arguments.size() == call.inputs.size() && body.results.size() == node.num_outputs(),
-            "the function {} takes {} arguments and gives {} results, but the call has {} and {}",
-            body.name(), body.arguments.size(), body.results.size(), call.inputs.size(), node.num_outputs());
+    RequireSignature(body, node, /*first_input=*/0, /*is_condition=*/false);
     const int entry =
         Add({.num_outputs = node.num_inputs(), .inputs = call.inputs, .controls = call.controls});
     // The wrappers that tf.function adds have names that say nothing.
@@ -235,8 +250,9 @@ class Flattener {
                                          .number = static_cast<int>(instances_.size()),
                                          .prefix = is_wrapper ? caller.prefix : call.origin->node + "/",
                                          .model_folder = call.model_folder});
-    const Controls effects = EffectsOf(callee, body);
-    const int finished = Add({.controls = effects});
+    const int effects =
+        Add({.ignores_dead_controls = true, .gathers_effects = true, .controls = EffectsOf(callee, body)});
+    const int finished = Add({.controls = {entry, effects}});
     call.role = Role::kForward;
     call.num_outputs = 0;
     call.inputs.clear();
@@ -269,6 +285,26 @@ FlatGraph Flatten(const Graph& graph, const Request& request) {
 
 FlatGraph Flatten(const FunctionAttr& function, FunctionLibrary& library, const std::string& model_folder) {
   return Flattener(library).OfFunction(function, model_folder);
+}
+
+void RequireSignature(const FunctionBody& function, const Node& call, int first_input, bool is_condition) {
+  const int arguments = call.num_inputs() - first_input;
+  const int results = is_condition ? 1 : call.num_outputs();
+  Require(std::ssize(function.arguments) == arguments && std::ssize(function.results) == results,
+          "the function {} must take {} arguments and give {} results, not {} and {}", function.name(),
+          arguments, results, function.arguments.size(), function.results.size());
+  for (int i = 0; i < arguments; ++i) {
+    const DType taken = function.arguments[i]->output(0).dtype();
+    const DType given = call.input_types()[first_input + i].dtype;
+    Require(taken == given, "argument {} of the function {} is {}, but '{}' passes {}", i, function.name(),
+            taken, call.name(), given);
+  }
+  for (int i = 0; !is_condition && i < results; ++i) {
+    const DType given = function.results[i].dtype();
+    if (given == call.output_types()[i].dtype) continue;
+    Fail(Code::kInternal, "result {} of the function {} is {}, but '{}' declares {}", i, function.name(),
+         given, call.name(), call.output_types()[i].dtype);
+  }
 }
 
 void ForEachReachable(const Graph& graph, const Request& request, FunctionRef<void(const FlatNode&)> visit) {

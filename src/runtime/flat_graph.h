@@ -52,6 +52,9 @@ struct FlatNode {
   bool reads_ref = false;
   // Runs even where a node that it waits for is on a branch that was not taken.
   bool ignores_dead_controls = false;
+  // Waits for a function's effects, which may be on an untaken branch or inside a loop. Its first control is
+  // the function's start.
+  bool gathers_effects = false;
   int num_outputs = 0;
   // Which of the node's outputs its first is. Each output of an inlined call is a flat node of its own.
   int output_offset = 0;
@@ -70,6 +73,7 @@ struct FlatGraph {
 
   // What the nodes point into.
   struct Owned {
+    // A flattened function's own body comes first.
     std::vector<std::shared_ptr<const FunctionBody>> bodies;
     std::deque<std::string> model_folders;
   };
@@ -79,6 +83,10 @@ struct FlatGraph {
 // The caller holds the graph's mutex.
 FlatGraph Flatten(const Graph& graph, const Request& request);
 FlatGraph Flatten(const FunctionAttr& function, FunctionLibrary& library, const std::string& model_folder);
+
+// Checks that the function takes the inputs of `call` from `first_input` on and, unless it is a loop's
+// condition, gives its outputs.
+void RequireSignature(const FunctionBody& function, const Node& call, int first_input, bool is_condition);
 
 // Visits what a request could reach, on any branch and in any loop. The caller holds the graph's mutex.
 void ForEachReachable(const Graph& graph, const Request& request, FunctionRef<void(const FlatNode&)> visit);

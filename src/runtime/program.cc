@@ -21,6 +21,13 @@ bool IsFixed(const FlatNode& node) {
          node.kernel->is_fixed(node.node->attrs());
 }
 
+// Such an op takes a variable, and gives either nothing or the same ref.
+bool IsUpdate(const FlatNode& flat) {
+  if (flat.role != Role::kCompute || flat.node == nullptr || flat.inputs.empty()) return false;
+  const ArgType first = flat.node->input_types()[0];
+  return first.is_ref || (first.dtype == DType::kResource && flat.num_outputs == 0);
+}
+
 // What building learns of each node of the region.
 struct Placement {
   // Host kernels take the even stages, and what can be traced the odd ones.
@@ -31,6 +38,8 @@ struct Placement {
   int latest_stage = INT32_MAX;
   bool may_be_skipped = false;
   bool is_step = false;
+  bool is_update = false;
+  bool follows_update = false;
   bool is_watched = false;
   Operands outputs;
   int token = kAlwaysRuns;
@@ -90,6 +99,10 @@ class ProgramBuilder {
     Placement& own = placements_[id];
     own.may_be_skipped = dead_controls || dead_inputs > 0;
     own.is_watched = IsWatched(node);
+    own.is_update = IsUpdate(node);
+    ForEachSource(node, [&](const Placement& source) {
+      own.follows_update |= source.is_update || source.follows_update;
+    });
     if (node.role == Role::kForward || IsFixed(node)) {
       own.is_step = own.is_watched || dead_controls || (dead_inputs > 0 && node.inputs.size() > 1);
       own.side = own.is_step ? Side::kTraced : Side::kEither;
@@ -184,6 +197,7 @@ class ProgramBuilder {
     if (own.may_be_skipped) own.token = step.token = NewSlot();
     AddCallees(node, step);
     step.is_watched = own.is_watched;
+    step.follows_update = own.follows_update;
     if (step.ends_segments()) program_->can_be_inlined = false;
   }
 

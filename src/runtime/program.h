@@ -45,6 +45,9 @@ struct Step {
   // The slots that no later step needs.
   Operands releases;
 
+  // It waits, however indirectly, for an update of a variable, which must stand even if this step fails.
+  bool follows_update = false;
+
   std::vector<Callee> callees;
   mutable ops::KernelCache kernel_cache;
   // An instrument wants to see it, so it is part of no longer segment.

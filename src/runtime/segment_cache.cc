@@ -34,6 +34,12 @@ size_t BytesOf(const Segment& segment) {
   return bytes + segment.exports.size() * sizeof(Segment::Export);
 }
 
+// Such a segment can never match again, yet its plan may hold the variable's last value.
+bool HasOutlivedAResource(const Segment& segment) {
+  return std::any_of(segment.guards.begin(), segment.guards.end(),
+                     [](const Guard& guard) { return guard.address != nullptr && guard.object.expired(); });
+}
+
 }  // namespace
 
 std::shared_ptr<const Segment> SegmentCache::Find(const Frame& frame) {
@@ -74,6 +80,10 @@ void SegmentCache::Insert(std::shared_ptr<const Segment> segment, const Frame& f
     if (layouts_.size() == kMostLayouts) layouts_.erase(layouts_.begin());
     std::vector<Guard>& layout = layouts_.emplace_back();
     for (const Guard& guard : guards) layout.push_back({.kind = guard.kind, .slot = guard.slot});
+  }
+  for (auto each = entries_.begin(); each != entries_.end();) {
+    const auto position = each++;
+    if (HasOutlivedAResource(*position->segment)) Erase(position);
   }
   entries_.push_front(entry);
   by_hash_.emplace(entry.hash, entries_.begin());

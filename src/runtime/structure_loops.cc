@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "runtime/flat_graph.h"
 
@@ -25,12 +26,13 @@ struct Frame {
   std::vector<int> merges;
   std::vector<int> switches;
   std::vector<int> exits;
+  // What must run in it although no loop variable may need it.
+  std::vector<int> effects;
 };
 
 class FrameFinder {
  public:
-  explicit FrameFinder(const FlatGraph& graph)
-      : graph_(graph), frame_of_outputs_(graph.nodes.size(), kOutside) {}
+  explicit FrameFinder(FlatGraph& graph) : graph_(graph), frame_of_outputs_(graph.nodes.size(), kOutside) {}
 
   std::vector<Frame> Find() {
     for (const int id : PostOrder(graph_, graph_.root, true)) frame_of_outputs_[id] = Place(id);
@@ -39,6 +41,9 @@ class FrameFinder {
     for (const int id : back_edges_) {
       const FlatNode& merge = graph_.nodes[id];
       for (const Port input : merge.inputs) RequireIn(frame_of_outputs_[id], input.node, merge);
+    }
+    for (FlatNode& node : graph_.nodes) {
+      if (node.gathers_effects) HandEffectsToLoops(node);
     }
     return std::move(frames_);
   }
@@ -56,8 +61,22 @@ class FrameFinder {
     Fail(Code::kInvalidArgument, "node '{}' has inputs from different loop frames", NameOf(user));
   }
 
+  // Leaves each effect to the loop that it is in, and waits for that loop instead.
+  void HandEffectsToLoops(FlatNode& node) {
+    const int own = frame_of_outputs_[node.controls[0]];
+    for (int& effect : node.controls) {
+      for (int frame = frame_of_outputs_[effect]; frame != own; frame = frames_[frame].parent) {
+        Require(frame != kOutside, "a function leaves the loop frame of its call");
+        frames_[frame].effects.push_back(effect);
+        // Each frame will add one node.
+        effect = static_cast<int>(graph_.nodes.size()) + frame;
+      }
+    }
+  }
+
   // The frame that the node runs in.
   int FrameOfInputs(const FlatNode& node) const {
+    if (node.gathers_effects) return frame_of_outputs_[node.controls[0]];
     auto sources = node.controls;
     for (const Port input : node.inputs) {
       if (graph_.nodes[input.node].role != Role::kNextIteration) sources.push_back(input.node);
@@ -97,7 +116,10 @@ class FrameFinder {
                          [&](Port input) { return graph_.nodes[input.node].role == role; });
     };
     Frame& own = frames_[frame];
-    if (node.role == Role::kLoopCond) own.loop_cond = id;
+    if (node.role == Role::kLoopCond) {
+      Require(own.loop_cond < 0, "the loop frame '{}' has more than one LoopCond", own.name);
+      own.loop_cond = id;
+    }
     if (node.role == Role::kSwitch && has_input(Role::kLoopCond)) own.switches.push_back(id);
     if (node.role == Role::kMerge && has_input(Role::kNextIteration)) {
       own.merges.push_back(id);
@@ -108,7 +130,7 @@ class FrameFinder {
     return own.parent;
   }
 
-  const FlatGraph& graph_;
+  FlatGraph& graph_;
   std::vector<int> frame_of_outputs_;
   std::vector<int> back_edges_;
   std::vector<Frame> frames_;
@@ -130,6 +152,7 @@ class LoopMaker {
       node.role = Role::kForward;
       node.inputs = {node.inputs[0], node.inputs[0]};
     }
+    body_.targets = frame_.effects;
     loop_.num_outputs = static_cast<int>(loop_.inputs.size());
     loop_.regions = {{.arguments = body_.arguments, .results = {{frame_.loop_cond, 0}}}, body_};
     graph_.nodes.push_back(std::move(loop_));
@@ -146,6 +169,7 @@ class LoopMaker {
     RequireUsual(frame_.merges.empty());
     for (const int id : frame_.enters) graph_.nodes[id].role = Role::kForward;
     for (const int id : frame_.exits) graph_.nodes[id].role = Role::kForward;
+    graph_.nodes.emplace_back().controls.append(frame_.effects);
   }
 
   // Moves the Enter's edges to the loop, and makes `argument` stand for that operand.
@@ -193,6 +217,15 @@ class LoopMaker {
   std::unordered_map<int, int> position_;
 };
 
+// The body must not repeat an effect that the condition has had.
+void DropEffectsOfCondition(const FlatGraph& graph, FlatNode& loop) {
+  std::vector<int>& effects = loop.regions[1].targets;
+  if (effects.empty()) return;
+  const std::vector<int> order = PostOrder(graph, loop.regions[0]);
+  const std::unordered_set<int> condition(order.begin(), order.end());
+  std::erase_if(effects, [&](int id) { return condition.contains(id); });
+}
+
 }  // namespace
 
 void StructureLoops(FlatGraph& graph) {
@@ -204,6 +237,7 @@ void StructureLoops(FlatGraph& graph) {
   for (const Frame& frame : FrameFinder(graph).Find()) LoopMaker(graph, frame).Make();
   for (FlatNode& node : graph.nodes) {
     if (node.role == Role::kNextIteration || node.role == Role::kLoopCond) node.role = Role::kForward;
+    if (!node.regions.empty()) DropEffectsOfCondition(graph, node);
   }
 }
 

@@ -20,7 +20,7 @@ Tensor WithoutItems(const ops::DenseList& dense) {
   auto list = std::make_shared<ops::TensorList>();
   list->dtype = dense.dtype;
   list->element_shape = dense.element_shape;
-  list->items.resize(dense.size);
+  list->Resize(dense.size);
   return Tensor::Holding(DType::kVariant, std::move(list));
 }
 
@@ -30,7 +30,20 @@ class SegmentTracer final : public Tracer {
   SegmentTracer(const Program& program, const Frame& frame, Engine& engine, VariableSet& written)
       : Tracer(engine, 0), environment_{program}, frame_(frame), written_(written) {}
 
-  void Trace(int index) { TraceStep(environment_, environment_.program.steps[index]); }
+  // A plan that fails assigns nothing. So a step that can fail starts a new segment if it follows an update.
+  void Trace(int index) {
+    const Step& step = environment_.program.steps[index];
+    if (!step.follows_update || !has_written_) return TraceStep(environment_, step);
+    const size_t start = builder().size();
+    try {
+      TraceStep(environment_, step);
+    } catch (const Error&) {
+      throw ops::NotLowerable();
+    }
+    for (size_t id = start; id < builder().size(); ++id) {
+      if (HasEffects(builder()[id])) throw ops::NotLowerable();
+    }
+  }
 
   // Whether a variable was taken as a constant before the write to it came to light.
   bool captured_a_written_variable() const {
@@ -91,7 +104,7 @@ class SegmentTracer final : public Tracer {
     written_.insert(variable.get());
     VariableState& state = variables_[variable];
     state.current = value;
-    state.is_written = true;
+    state.is_written = has_written_ = true;
   }
 
   const ops::Expression& Resolve(const Traced& traced) override {
@@ -126,6 +139,7 @@ class SegmentTracer final : public Tracer {
     }
     if (IsObject(tensor.dtype()) || frame_.is_weight[slot] != 0) {
       guards_[slot] = IsObject(tensor.dtype()) ? Guard::Kind::kObject : Guard::Kind::kWeight;
+      if (IsObject(tensor.dtype())) slot_of_handle_[tensor.bytes()] = slot;
       return ExpressionOf(tensor);
     }
     guards_[slot] = Guard::Kind::kType;
@@ -207,7 +221,11 @@ class SegmentTracer final : public Tracer {
       return {From::kConstant, slot, -1, WithoutItems(*list)};
     }
     const auto* handle = std::get_if<Tensor>(&traced.expression);
-    return {From::kConstant, slot, -1, handle != nullptr ? *handle : Tensor()};
+    if (handle == nullptr) return {From::kConstant, slot};
+    // As a constant, a handle from the frame would keep its variable alive.
+    const auto found = slot_of_handle_.find(handle->bytes());
+    if (found != slot_of_handle_.end()) return {From::kSlot, slot, found->second};
+    return {From::kConstant, slot, -1, *handle};
   }
 
   void AddVariable(const VariablePtr& variable, const VariableState& state, ir::CompileOptions& options) {
@@ -235,8 +253,10 @@ class SegmentTracer final : public Tracer {
   std::map<int, Guard::Kind> guards_;
   std::unordered_map<int, ops::Expression> imports_;
   std::unordered_map<const ir::Instruction*, int> slot_of_parameter_;
+  std::unordered_map<const std::byte*, int> slot_of_handle_;
   // Ordered by address, which is the order of locking.
   std::map<VariablePtr, VariableState> variables_;
+  bool has_written_ = false;
   ir::Values results_;
 };
 

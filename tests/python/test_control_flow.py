@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from millrace_testing import RESOURCE, VARIANT, Code, Graph, Session, raises
+from millrace_testing import RESOURCE, VARIANT, Code, Graph, Port, Session, checked, raises
 from numpy import float32, int32
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -237,3 +237,102 @@ def test_abort_ends_the_run_and_not_the_process():
     g = Graph()
     with raises(Code.ABORTED, "{stop}"):
         Session(g).run(targets=[g.op("Abort", error_msg="{stop}")])
+
+
+def call(f, *arguments):
+    g = Graph()
+    g.add_function(f)
+    feeds = {g.placeholder(x.dtype): x for x in arguments}
+    return Session(g).run(g.op(f.name, *feeds), feeds)
+
+
+def test_a_function_returns_although_an_effect_is_on_its_untaken_branch():
+    def checked_positive(x):
+        return x.graph.op("Identity", x, after=[x.graph.op("Assert", x.graph.op("Greater", x, int32(0)), [x])])
+
+    f = function(lambda f, x, p: [cond(f, p, x, checked_positive, lambda v: f.op("Neg", v))], int32, bool)
+    assert call(f, int32(-2), np.False_) == 2
+    assert call(f, int32(3), np.True_) == 3
+    with raises(Code.INVALID_ARGUMENT, "assertion failed"):
+        call(f, int32(-2), np.True_)
+
+
+def frame(g, start, condition, body, name="frame"):
+    """A TF1 loop over one variable. Constants inside it have to wait for that variable."""
+    entered = g.op("Enter", start, frame_name=name)
+    merged = g.op("Merge", [entered, entered])[0]
+    done, going = g.op("Switch", merged, g.op("LoopCond", condition(merged)))
+    following = g.op("NextIteration", body(g.op("Identity", going)))
+    checked("TF_UpdateEdge", g, following, Port(merged.oper, 1))
+    return g.op("Exit", done)
+
+
+def plus(x, amount):
+    return x.graph.op("AddV2", x, x.graph.op("Const", value=int32(amount), dtype=int32, after=[x]))
+
+
+def is_below(x, limit):
+    return x.graph.op("Less", x, x.graph.op("Const", value=int32(limit), dtype=int32, after=[x]))
+
+
+def test_the_effects_inside_a_functions_frames_run_once_for_each_iteration():
+    def count(f, start, counter):
+        outer = f.op("Enter", counter, frame_name="outer", is_constant=True)
+        inner = f.op("Enter", outer, frame_name="inner", is_constant=True)
+
+        def bump(handle, amount, x):
+            return f.op("AssignAddVariableOp", handle, f.op("Const", value=int32(amount), dtype=int32, after=[x]))
+
+        def condition(i):
+            return f.op("Identity", is_below(i, 3), after=[bump(outer, 100, i)])
+
+        def inner_body(j):
+            bump(inner, 1, j)
+            return plus(j, 1)
+
+        def body(i):
+            frame(f, i, lambda j: is_below(j, 3), inner_body, "inner")
+            return plus(i, 1)
+
+        return [frame(f, start, condition, body, "outer")]
+
+    f, g = function(count, int32, RESOURCE), Graph()
+    g.add_function(f)
+    counter = g.op("VarHandleOp", dtype=int32, shape=[], shared_name="counter")
+    last = g.op(f.name, int32(0), counter, after=[g.op("AssignVariableOp", counter, int32(0))])
+    total = g.op("ReadVariableOp", counter, dtype=int32, after=[last])
+    assert Session(g).run([last, total]) == [3, 4 * 100 + 3 + 2 + 1]
+
+
+def test_a_frame_with_two_conditions_is_refused():
+    g = Graph()
+    ends = [frame(g, int32(0), lambda i, n=n: is_below(i, n), lambda i: plus(i, 1)) for n in (3, 5)]
+    with raises(Code.INVALID_ARGUMENT, "more than one LoopCond"):
+        Session(g).run(ends)
+
+
+@pytest.mark.parametrize("is_branch", [False, True])
+def test_a_call_must_have_the_dtypes_of_its_function(is_branch):
+    def run(argument, result):
+        g, f = Graph(), function(lambda f, x: [x], float32)
+        if is_branch:
+            return Session(g).run(g.op("If", True, [argument], then_branch=f, else_branch=f, Tout=[result]))
+        return Session(g).run(g.op("PartitionedCall", [argument], f=f, Tout=[result]))
+
+    assert run(float32(2), float32) == 2
+    with raises(Code.INVALID_ARGUMENT, "argument 0"):
+        run(int32(2), float32)
+    with raises(Code.INTERNAL, "result 0"):
+        run(float32(2), np.float64)
+
+
+def test_lists_nested_deeper_than_the_stack_are_freed():
+    def wrap(f, _, inner):
+        return [f.op("TensorListPushBack", empty(f), inner)]
+
+    def empty(f):
+        return f.op("EmptyTensorList", int32(-1), int32(-1), element_dtype=VARIANT)
+
+    g = Graph()
+    (nested,) = counted_loop(g, int32(200_000), wrap, [empty(g)])
+    assert Session(g).run(g.op("TensorListLength", nested)) == 1

@@ -1,6 +1,9 @@
 import ctypes as c
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -246,3 +249,47 @@ def test_run_metadata_lists_the_ops():
     [device] = step_stats.messages(1)
     assert [node.text(1) for node in device.messages(2)] == ["Neg", "Square"]
     assert read_buffer("TFE_ContextExportRunMetadata", context) == b""
+
+
+def test_a_fusable_op_fails_although_its_result_was_dropped():
+    context, x, misfit = Context(is_async=True), Handle.of(np.ones(1 << 16, float32)), Handle.of(np.ones(3, float32))
+    with raises(Code.INVALID_ARGUMENT, "Incompatible shapes"):
+        hold_up(context)
+        context.op("AddV2", x, misfit).delete()
+        kept = context.op("Neg", x)
+        context.wait()
+        kept.delete()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_an_async_context_goes_on_in_a_forked_child():
+    context, x = Context(is_async=True), np.ones(1 << 16, float32)
+    hold_up(context)
+    pending = context.op("Neg", x)
+    if (child := os.fork()) == 0:
+        is_right = False
+        try:
+            signal.alarm(60)
+            is_right = (context.op("AddV2", pending, pending).numpy() == -2).all()
+            context.delete()
+        finally:
+            os._exit(0 if is_right else 1)
+    assert_array_equal(context.op("Neg", pending).numpy(), x)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_plans_let_go_of_the_values_of_deleted_variables():
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    def use_variables(count):
+        for _ in range(count):
+            variable = context.op("VarHandleOp", dtype=float32, shape=None, shared_name=ANONYMOUS)
+            context.op("AssignVariableOp", variable, table)
+            assert context.op("ResourceGather", variable, int32(1), dtype=float32).numpy().sum() == 1024
+
+    context, table = Context(), Handle.of(np.ones((1024, 1024), float32))
+    use_variables(4)
+    before = resident_bytes()
+    use_variables(24)
+    assert resident_bytes() - before < 8 * (4 << 20)

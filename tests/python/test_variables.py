@@ -126,3 +126,26 @@ def test_a_counter_stops_at_its_limit():
     with raises(Code.OUT_OF_RANGE):
         session.run(count)
     assert session.run(variable) == 2
+
+
+def test_an_op_reads_a_ref_once_its_other_inputs_are_ready():
+    g = Graph()
+    variable = g.op("VariableV2", dtype=float32, shape=[])
+    total = g.op("AddV2", variable, g.op("Square", g.op("AssignAdd", variable, float32(2))))
+    session = Session(g)
+    session.run(g.op("Assign", variable, float32(1)))
+    assert session.run(total) == 3 + 9
+
+
+def test_an_update_stands_when_an_op_that_waited_for_it_fails():
+    g = Graph()
+    counter, divisor = g.op("VarHandleOp", dtype=int32, shape=[], shared_name="counter"), g.placeholder(int32)
+    quotient = g.op("FloorDiv", int32([6, 8]), divisor, after=[g.op("AssignAddVariableOp", counter, int32(1))])
+    read, session = g.op("ReadVariableOp", counter, dtype=int32), Session(g)
+    session.run([], {}, [g.op("AssignVariableOp", counter, int32(0))])
+    for count, bad in enumerate([int32([1, 2, 3]), int32(0), int32(0)], 1):
+        with raises(Code.INVALID_ARGUMENT):
+            session.run(quotient, {divisor: bad})
+        assert session.run(read) == count
+    assert_array_equal(session.run(quotient, {divisor: int32(2)}), [3, 4])
+    assert session.run(read) == 4
