@@ -1,8 +1,10 @@
 #include "cpu/kernels/top_k.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "base/buffer.h"
@@ -85,13 +87,18 @@ void WriteBest(int32_t* out, Candidate* candidates, int64_t count, int64_t k, bo
 constexpr int64_t kStride = 16;
 
 // The first position from `i` on whose element is above `bar` or is NaN. Whole blocks are tested without a
-// branch, in a loop that compilers vectorise.
+// branch, in vectors of a size that every CPU has.
 template <typename T>
 int64_t NextAbove(const T* row, int64_t i, int64_t length, T bar) {
+  using Vector [[gnu::vector_size(16)]] = T;
   for (; i + kStride <= length; i += kStride) {
-    int below = 0;
-    for (int64_t j = 0; j < kStride; ++j) below += row[i + j] <= bar ? 1 : 0;
-    if (below != kStride) break;
+    Vector block[kStride * sizeof(T) / sizeof(Vector)];
+    std::memcpy(block, row + i, sizeof(block));
+    auto below = block[0] <= bar;
+#pragma GCC unroll 8
+    for (const Vector& part : block) below &= part <= bar;
+    const auto halves = std::bit_cast<std::array<uint64_t, 2>>(below);
+    if ((halves[0] & halves[1]) != UINT64_MAX) break;
   }
   while (i < length && row[i] <= bar) ++i;
   return i;
