@@ -81,7 +81,10 @@ void SegmentCache::Insert(std::shared_ptr<const Segment> segment, const Frame& f
     std::vector<Guard>& layout = layouts_.emplace_back();
     for (const Guard& guard : guards) layout.push_back({.kind = guard.kind, .slot = guard.slot});
   }
-  for (auto each = entries_.begin(); each != entries_.end();) {
+  // Few places take resources, and the others should not pay for the search on every new shape.
+  const bool takes_resources = std::any_of(
+      guards.begin(), guards.end(), [](const Guard& guard) { return guard.kind == Guard::Kind::kObject; });
+  for (auto each = entries_.begin(); takes_resources && each != entries_.end();) {
     const auto position = each++;
     if (HasOutlivedAResource(*position->segment)) Erase(position);
   }
