@@ -28,10 +28,12 @@ void* AllocateOrThrow(size_t bytes, size_t extra) {
 }
 
 // malloc gives large blocks back to the system, so each run would fault its results in afresh, which can take
-// longer than computing them. This keeps the last few for the next request of the same size.
+// longer than computing them. This keeps the last few for the next request of about that size.
 class SpareBlocks {
  public:
   static bool Suits(size_t bytes) { return bytes >= kLeastBytes && bytes <= kMostKept; }
+  // Sizes that vary from run to run then still find a block. Pages that are never touched cost nothing.
+  static size_t Capacity(size_t bytes) { return Suits(bytes) ? std::bit_ceil(bytes) : bytes; }
 
   void* Take(size_t bytes) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -86,10 +88,11 @@ Buffer Buffer::Allocate(size_t bytes, Cleanup cleanup) {
   }
   // One malloc holds the header and the data; aligning by hand is several times quicker than aligned_alloc.
   // A large block starts on a huge page.
-  const size_t alignment = bytes >= kHugePage ? kHugePage : kBufferAlignment;
-  void* const spare = SpareBlocks::Suits(bytes) ? spare_blocks.Take(bytes) : nullptr;
-  auto* memory =
-      static_cast<std::byte*>(spare != nullptr ? spare : AllocateOrThrow(bytes, sizeof(Block) + alignment));
+  const size_t capacity = SpareBlocks::Capacity(bytes);
+  const size_t alignment = capacity >= kHugePage ? kHugePage : kBufferAlignment;
+  void* const spare = SpareBlocks::Suits(bytes) ? spare_blocks.Take(capacity) : nullptr;
+  auto* memory = static_cast<std::byte*>(
+      spare != nullptr ? spare : AllocateOrThrow(capacity, sizeof(Block) + alignment));
   std::byte* data = AlignUp(memory + sizeof(Block), alignment);
   if (alignment == kHugePage && spare == nullptr) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   Buffer buffer;
@@ -108,7 +111,8 @@ void Buffer::Release() noexcept {
   if (!is_unique() && block_->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   if (block_->cleanup != nullptr) block_->cleanup(block_->data, block_->size, block_->context);
   const bool holds_data = !block_->adopted && block_->cleanup != SharingHugePages::Free;
-  if (holds_data && SpareBlocks::Suits(block_->size)) return spare_blocks.Keep(block_, block_->size);
+  if (holds_data && SpareBlocks::Suits(block_->size))
+    return spare_blocks.Keep(block_, SpareBlocks::Capacity(block_->size));
   std::free(block_);
 }
 

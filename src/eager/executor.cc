@@ -204,6 +204,8 @@ void Executor::Serve() {
       lock.unlock();
       for (const auto end = std::chrono::steady_clock::now() + kBurstGap;
            std::chrono::steady_clock::now() < end;) {
+        // Waking may have put this thread on the client's core.
+        std::this_thread::yield();
       }
       lock.lock();
     }
