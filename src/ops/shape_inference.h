@@ -38,7 +38,10 @@ class ShapeContext : public NodeView {
       : NodeView(node), inputs_(inputs), outputs_(outputs) {}
 
   const InferredValue& Input(InputName input) const { return inputs_[InputIndex(input)]; }
-  InferredValue& Output(int index) const { return outputs_[index]; }
+  InferredValue& Output(int index) const {
+    Require(index >= 0 && index < num_outputs(), "the attrs give the node no output {}", index);
+    return outputs_[index];
+  }
 
  private:
   std::span<const InferredValue> inputs_;
