@@ -29,11 +29,6 @@ struct Levels {
 
 Value RoundHalfUp(Value x) { return Floor(x + 0.5); }
 
-Value RoundHalfAway(Value x) {
-  const Value whole = Floor(Abs(x));
-  return Sign(x) * Select(Abs(x) - whole >= 0.5, whole + 1, whole);
-}
-
 Value RoundByAttr(const OpContext& op, Value x) {
   const std::string mode = op.attr_or("round_mode", "HALF_TO_EVEN").String();
   return mode == "HALF_TO_EVEN" ? Round(x) : mode == "HALF_UP" ? RoundHalfUp(x) : RoundHalfAway(x);

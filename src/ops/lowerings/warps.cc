@@ -7,12 +7,6 @@
 namespace millrace::ops {
 namespace {
 
-// Halves go away from zero.
-Value Nearest(Value x) {
-  const Value below = Floor(Abs(x));
-  return Sign(x) * Select(Abs(x) - below >= 0.5, below + 1, below);
-}
-
 // Column i of a table with a row for each output image, as [images, 1, 1].
 Value Column(Value table, int64_t i) { return ExpandDims(SliceAxis(table, 1, i, 1), 2); }
 
@@ -99,7 +93,8 @@ Value CropAndResize(OpContext& op) {
   const Crops crops(op, images.dims(), size);
   const float outside = op.attr("extrapolation_value").Float();
   if (crops.is_nearest) {
-    return Select(crops.inside, crops.Sample(images, Nearest(crops.y), Nearest(crops.x)), outside);
+    return Select(crops.inside, crops.Sample(images, RoundHalfAway(crops.y), RoundHalfAway(crops.x)),
+                  outside);
   }
   const auto [top, bottom] = crops.Sides(images, false);
   return Select(crops.inside, Interpolate(top, bottom, crops.y - Floor(crops.y)), outside);
@@ -121,7 +116,7 @@ Value CropAndResizeGradImage(OpContext& op) {
     add(y, Ceil(crops.x), share * right);
   };
   if (crops.is_nearest) {
-    add(Nearest(crops.y), Nearest(crops.x), dy);
+    add(RoundHalfAway(crops.y), RoundHalfAway(crops.x), dy);
   } else {
     const Value down = EachChannel(crops.y - Floor(crops.y));
     add_row(Floor(crops.y), dy * (1 - down));
@@ -202,9 +197,10 @@ Value ImageProjectiveTransform(OpContext& op) {
   const std::string& method = op.attr("interpolation").String();
   Require(method == "NEAREST" || method == "BILINEAR", "interpolation must be NEAREST or BILINEAR, got '{}'",
           method);
-  const Value sampled = method == "NEAREST" ? read(Nearest(y), Nearest(x)) : blend(y, [&](Value at_y) {
-    return blend(x, [&](Value at_x) { return read(at_y, at_x); });
-  });
+  const Value sampled =
+      method == "NEAREST"
+          ? read(RoundHalfAway(y), RoundHalfAway(x))
+          : blend(y, [&](Value at_y) { return blend(x, [&](Value at_x) { return read(at_y, at_x); }); });
   return Select(EachChannel(Equal(depth, 0)), fill, Cast(sampled, images.dtype()));
 }
 

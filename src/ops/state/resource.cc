@@ -16,9 +16,4 @@ void ResourceStore::Erase(const Object& resource) {
   std::erase_if(resources_, [&](const auto& entry) { return entry.second.get() == &resource; });
 }
 
-void ResourceStore::Clear() {
-  const std::lock_guard lock(mutex_);
-  resources_.clear();
-}
-
 }  // namespace millrace::ops

@@ -33,7 +33,6 @@ class ResourceStore {
 
   // Forgets the name. The resource lives on while handles to it do.
   void Erase(const Object& resource);
-  void Clear();
 
  private:
   ObjectPtr FindOrCreateObject(std::string_view container, std::string_view name,
