@@ -19,10 +19,16 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 include(cmake/layers.cmake)
 
 # From the bottom up: a layer includes only those before it.
-foreach(layer base proto ir passes hlo cpu checkpoint ops graph runtime debug gradients eager loader service)
+foreach(layer base proto ir passes hlo cpu devices checkpoint ops graph runtime debug gradients eager loader
+              service)
   add_subdirectory(src/${layer})
 endforeach()
 millrace_link_core()
+
+# Optional, and opened on first use; see base/module.h.
+foreach(module gpu remote mpi)
+  add_subdirectory(src/${module})
+endforeach()
 
 add_subdirectory(src/capi)
 add_subdirectory(src/cli)

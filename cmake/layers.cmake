@@ -63,3 +63,14 @@ function(millrace_link_core)
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/millrace.map LINKER:-Bsymbolic LINKER:-z,nodelete
     LINKER:--no-undefined)
 endfunction()
+
+# millrace_module(NAME SOURCES source... [LIBRARIES library...])
+# libmillrace_NAME.so, whose target is millrace_NAME. It exports only what is marked MILLRACE_MODULE_EXPORT.
+function(millrace_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "" "SOURCES;LIBRARIES")
+  add_library(millrace_${name} MODULE ${module_SOURCES})
+  target_link_libraries(millrace_${name} PRIVATE millrace ${module_LIBRARIES})
+  target_link_options(millrace_${name} PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map LINKER:--no-undefined)
+  set_property(GLOBAL APPEND PROPERTY MILLRACE_MODULES millrace_${name})
+endfunction()

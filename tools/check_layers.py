@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def main() -> None:
-    lists = re.findall(r"foreach\((?:layer|front_end) ([^)]*)\)", (ROOT / "CMakeLists.txt").read_text())
+    lists = re.findall(r"foreach\((?:layer|module) ([^)]*)\)", (ROOT / "CMakeLists.txt").read_text())
     layers = " ".join(lists).split()
     faults = [
         f"{path.relative_to(ROOT)}: {layer} must not include {included}"

@@ -1,1 +1,1 @@
-millrace_layer(base FAST)
+millrace_layer(base FAST LIBRARIES ${CMAKE_DL_LIBS})

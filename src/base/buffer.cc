@@ -9,6 +9,7 @@
 #include <mutex>
 #include <new>
 
+#include "base/device_memory.h"
 #include "base/error.h"
 #include "base/huge_pages.h"
 
@@ -96,21 +97,34 @@ Buffer Buffer::Allocate(size_t bytes, Cleanup cleanup) {
   std::byte* data = AlignUp(memory + sizeof(Block), alignment);
   if (alignment == kHugePage && spare == nullptr) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   Buffer buffer;
-  buffer.block_ = new (memory) Block{1, false, data, bytes, cleanup, nullptr};
+  buffer.block_ = new (memory) Block{1, false, false, data, bytes, cleanup, nullptr};
   return buffer;
 }
 
 Buffer Buffer::Adopt(void* data, size_t bytes, Cleanup cleanup, void* context) {
   Buffer buffer;
   buffer.block_ = new (AllocateOrThrow(sizeof(Block), 0))
-      Block{1, true, static_cast<std::byte*>(data), bytes, cleanup, context};
+      Block{1, true, false, static_cast<std::byte*>(data), bytes, cleanup, context};
+  return buffer;
+}
+
+Buffer Buffer::AllocateIn(DeviceMemory& memory, size_t bytes) {
+  if (bytes >= kMostBytes) Fail(Code::kResourceExhausted, "cannot allocate {} bytes", bytes);
+  Buffer buffer = Adopt(nullptr, bytes, nullptr, &memory);
+  Block& block = *buffer.block_;
+  block.data = memory.Allocate(bytes);
+  block.cleanup = [](void* data, size_t size, void* owner) {
+    static_cast<DeviceMemory*>(owner)->Free(static_cast<std::byte*>(data), size);
+  };
+  block.adopted = false;
+  block.on_device = true;
   return buffer;
 }
 
 void Buffer::Release() noexcept {
   if (!is_unique() && block_->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   if (block_->cleanup != nullptr) block_->cleanup(block_->data, block_->size, block_->context);
-  const bool holds_data = !block_->adopted && block_->cleanup != SharingHugePages::Free;
+  const bool holds_data = !block_->adopted && !block_->on_device && block_->cleanup != SharingHugePages::Free;
   if (holds_data && SpareBlocks::Suits(block_->size))
     return spare_blocks.Keep(block_, SpareBlocks::Capacity(block_->size));
   std::free(block_);

@@ -7,6 +7,8 @@
 
 namespace millrace {
 
+class DeviceMemory;
+
 inline constexpr size_t kBufferAlignment = 64;
 
 // A counted reference to a block of bytes. There is no slack after the block: kernels must not read past it.
@@ -19,6 +21,8 @@ class Buffer {
   static Buffer Allocate(size_t bytes, Cleanup cleanup = nullptr);
   // Someone else's memory; `cleanup` runs on whichever thread drops the last reference.
   static Buffer Adopt(void* data, size_t bytes, Cleanup cleanup, void* context);
+  // Its data() is an address on that device.
+  static Buffer AllocateIn(DeviceMemory& memory, size_t bytes);
 
   Buffer(const Buffer& other) : block_(other.block_) {
     if (block_ != nullptr) block_->references.fetch_add(1, std::memory_order_relaxed);
@@ -38,6 +42,10 @@ class Buffer {
   std::byte* data() const { return block_ != nullptr ? block_->data : nullptr; }
   size_t size() const { return block_ != nullptr ? block_->size : 0; }
   bool is_adopted() const { return block_ != nullptr && block_->adopted; }
+  // Null for the host's.
+  DeviceMemory* memory() const {
+    return block_ != nullptr && block_->on_device ? static_cast<DeviceMemory*>(block_->context) : nullptr;
+  }
   bool is_unique() const {
     return block_ != nullptr && block_->references.load(std::memory_order_acquire) == 1;
   }
@@ -46,6 +54,7 @@ class Buffer {
   struct Block {
     std::atomic<int32_t> references;
     bool adopted;
+    bool on_device;
     std::byte* data;
     size_t size;
     Cleanup cleanup;

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/convert.h"
+#include "base/device_memory.h"
 
 namespace millrace {
 namespace {
@@ -61,6 +62,7 @@ template <typename To>
 To ConvertedAt(const Tensor& tensor, int64_t index) {
   Require(index >= 0 && index < tensor.size(), "a tensor of shape {} has no element {}", tensor.dims(),
           index);
+  if (!tensor.is_on_host()) return ConvertedAt<To>(tensor.Reshaped({tensor.size()}).Row(index).OnHost(), 0);
   return DispatchPlain(StorageType(tensor.dtype()), [&]<typename T>() {
     return ConvertElement<To>(reinterpret_cast<const T*>(tensor.bytes())[index]);
   });
@@ -83,6 +85,21 @@ Tensor::Tensor(DType dtype, Dims dims, Buffer buffer, size_t offset)
   Require(offset <= buffer_.size() && ByteSize(dtype, dims_, size_) <= buffer_.size() - offset,
           "{} bytes are too few for a {} tensor of shape {}", buffer_.size(), dtype, dims_);
   data_ = buffer_.data() + offset;
+  on_device_ = buffer_.memory() != nullptr;
+}
+
+Tensor Tensor::AllocateIn(DeviceMemory& memory, DType dtype, Dims dims) {
+  Invariant(dtype != DType::kString && !IsObject(dtype), "a device holds only numbers");
+  Buffer buffer = Buffer::AllocateIn(memory, ByteSize(dtype, dims, ElementCount(dims)));
+  return {dtype, std::move(dims), std::move(buffer)};
+}
+
+Tensor Tensor::In(DeviceMemory* memory) const {
+  if (memory == this->memory()) return *this;
+  if (memory == nullptr) return Clone();
+  Tensor copy = AllocateIn(*memory, dtype_, dims_);
+  if (size_ > 0) memory->Upload(copy.data_, OnHost().data_, byte_size());
+  return copy;
 }
 
 Tensor Tensor::Zeros(DType dtype, Dims dims) {
@@ -115,11 +132,13 @@ int64_t Tensor::IntAt(int64_t index) const { return ConvertedAt<int64_t>(*this, 
 double Tensor::DoubleAt(int64_t index) const { return ConvertedAt<double>(*this, index); }
 
 Dims Tensor::ToInts() const {
+  if (on_device_) return OnHost().ToInts();
   if (dtype_ == DType::kI32) return {data<int32_t>(), data<int32_t>() + size_};
   return std::span<const int64_t>(ConvertedTo(DType::kI64).values<int64_t>());
 }
 
 Tensor Tensor::ConvertedTo(DType dtype) const {
+  if (on_device_) return OnHost().ConvertedTo(dtype);
   if (dtype == dtype_) return *this;
   return DispatchPlain(StorageType(dtype_), [&]<typename T>() {
     return ConvertAll<T>(dtype, dims_, {reinterpret_cast<const T*>(data_), static_cast<size_t>(size_)});
@@ -156,6 +175,7 @@ Tensor Tensor::Clone() const {
 }
 
 void Tensor::CopyFrom(int64_t position, const Tensor& source, int64_t source_position, int64_t count) const {
+  Invariant(!on_device_, "only a plan writes to a device's tensor");
   if (source.dtype_ != dtype_) source.FailOnType(dtype_);
   Require(std::min({position, source_position, count}) >= 0 && count <= size_ - position &&
               count <= source.size_ - source_position,
@@ -167,11 +187,15 @@ void Tensor::CopyFrom(int64_t position, const Tensor& source, int64_t source_pos
     std::copy_n(source.data<ObjectPtr>() + source_position, count, data<ObjectPtr>() + position);
   } else if (count > 0) {
     const size_t size = ElementSize(dtype_);
-    std::memmove(data_ + position * size, source.data_ + source_position * size, count * size);
+    std::byte* const to = data_ + position * size;
+    const std::byte* const from = source.data_ + source_position * size;
+    if (source.on_device_) return source.memory()->Download(to, from, count * size);
+    std::memmove(to, from, count * size);
   }
 }
 
 void Tensor::FailOnType(DType wanted) const {
+  Invariant(dtype_ != wanted || !on_device_, "elements are read in host memory");
   Fail(Code::kInvalidArgument, "expected a tensor of {}, got {}",
        wanted == DType::kInvalid ? "resource or variant" : ToString(wanted), dtype_);
 }
@@ -179,6 +203,7 @@ void Tensor::FailOnType(DType wanted) const {
 bool Identical(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.dims() != b.dims()) return false;
   if (a.size() == 0) return true;
+  if (!a.is_on_host() || !b.is_on_host()) return Identical(a.OnHost(), b.OnHost());
   if (a.dtype() == DType::kString) {
     return std::equal(a.data<TString>(), a.data<TString>() + a.size(), b.data<TString>());
   }
@@ -186,6 +211,7 @@ bool Identical(const Tensor& a, const Tensor& b) {
 }
 
 std::string ElementToString(const Tensor& tensor, int64_t index) {
+  if (!tensor.is_on_host()) return ElementToString(tensor.Reshaped({tensor.size()}).Row(index).OnHost(), 0);
   if (tensor.dtype() == DType::kString) return std::string(tensor.data<TString>()[index].view());
   if (IsObject(tensor.dtype())) return fmt::format("<{}>", tensor.dtype());
   return DispatchPlain(StorageType(tensor.dtype()), [&]<typename T>() {

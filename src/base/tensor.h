@@ -12,8 +12,10 @@
 
 namespace millrace {
 
-// A dense row-major array in host memory. Copies share the elements, so write only to a tensor that you
-// made or that is_unique(). Elements are TString for strings, and ObjectPtr for resources and variants.
+// A dense row-major array. Copies share the elements, so write only to a tensor that you made or that
+// is_unique(). Elements are TString for strings, and ObjectPtr for resources and variants.
+//
+// Numbers may lie in a device's memory. Whatever reads elements needs them on the host: see In().
 class Tensor {
  public:
   // No tensor at all; its dtype is kInvalid.
@@ -23,6 +25,7 @@ class Tensor {
   // A window on `buffer`, which must hold that many elements from `offset` bytes on.
   Tensor(DType dtype, Dims dims, Buffer buffer, size_t offset = 0);
 
+  static Tensor AllocateIn(DeviceMemory& memory, DType dtype, Dims dims);
   static Tensor Zeros(DType dtype, Dims dims);
   template <typename T>
   static Tensor Scalar(T value) {
@@ -61,10 +64,23 @@ class Tensor {
   // Whether writing in place can be seen by nobody else.
   bool is_unique() const { return buffer_.is_unique() && !buffer_.is_adopted(); }
 
+  bool is_on_host() const { return !on_device_; }
+  // Null for the host's.
+  DeviceMemory* memory() const { return buffer_.memory(); }
+  // Itself if it is there already, and otherwise a copy.
+  Tensor In(DeviceMemory* memory) const;
+  Tensor OnHost() const { return on_device_ ? In(nullptr) : *this; }
+  void MoveToHost() {
+    if (on_device_) [[unlikely]] {
+      *this = In(nullptr);
+    }
+  }
+
   // These throw INVALID_ARGUMENT unless T is the element type.
   template <typename T>
   T* data() const {
-    if (std::is_same_v<T, ObjectPtr> ? !IsObject(dtype_) : dtype_ != kDTypeOf<T>) FailOnType(kDTypeOf<T>);
+    if (std::is_same_v<T, ObjectPtr> ? !IsObject(dtype_) : dtype_ != kDTypeOf<T> || on_device_)
+      FailOnType(kDTypeOf<T>);
     return reinterpret_cast<T*>(data_);
   }
   template <typename T>
@@ -90,6 +106,7 @@ class Tensor {
   Tensor Row(int64_t index) const;
   Tensor Bitcast(DType dtype, Dims dims) const;
 
+  // In host memory.
   Tensor Clone() const;
   // Copies `count` elements of the same dtype, strings and objects included. Both ranges are checked.
   void CopyFrom(int64_t position, const Tensor& source, int64_t source_position, int64_t count) const;
@@ -98,6 +115,7 @@ class Tensor {
   [[noreturn]] void FailOnType(DType wanted) const;
 
   DType dtype_ = DType::kInvalid;
+  bool on_device_ = false;
   int64_t size_ = 0;
   std::byte* data_ = nullptr;
   Buffer buffer_;

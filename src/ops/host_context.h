@@ -15,9 +15,13 @@ namespace millrace::ops {
 // The run that a host kernel is part of.
 class RunScope {
  public:
-  RunScope(ResourceStore& resources, const Workers& workers, Cancellation cancellation,
-           std::span<const Tensor* const> feeds)
-      : resources(resources), workers(workers), cancellation(cancellation), feeds(feeds) {}
+  RunScope(ResourceStore& resources, ResourceStore& node_states, const Workers& workers,
+           Cancellation cancellation, std::span<const Tensor* const> feeds)
+      : resources(resources),
+        node_states(node_states),
+        workers(workers),
+        cancellation(cancellation),
+        feeds(feeds) {}
 
   // Runs a function of the graph's library. `model_folder` is that of the calling node.
   virtual std::vector<Tensor> Call(const FunctionAttr& function, std::span<const Tensor> arguments,
@@ -27,6 +31,8 @@ class RunScope {
   Tensor Keep(Tensor tensor) const;
 
   ResourceStore& resources;
+  // The hidden variables of stateful nodes, such as random counters.
+  ResourceStore& node_states;
   const Workers& workers;
   const Cancellation cancellation;
   // What the caller gave to this run.

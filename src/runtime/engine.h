@@ -52,7 +52,8 @@ class Engine {
 class Run final : public ops::RunScope {
  public:
   Run(Engine& engine, Cancellation cancellation, std::span<const Tensor* const> feeds)
-      : RunScope(engine.resources(), engine.workers(), cancellation, feeds), engine(engine) {}
+      : RunScope(engine.resources(), engine.node_states(), engine.workers(), cancellation, feeds),
+        engine(engine) {}
 
   std::vector<Tensor> Call(const FunctionAttr& function, std::span<const Tensor> arguments,
                            const std::string& model_folder) override;

@@ -1,0 +1,1 @@
+millrace_layer(devices SMALL)
