@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "gpu/driver.h"
+
+namespace millrace::gpu {
+
+// A device that compiles computations into kernels for `driver`. It is never destroyed.
+Device& MakeDevice(std::unique_ptr<Driver> driver);
+
+}  // namespace millrace::gpu
