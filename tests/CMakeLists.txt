@@ -40,3 +40,7 @@ add_executable(tsan_handles EXCLUDE_FROM_ALL service/threads_test.cc ${threaded}
 target_link_libraries(tsan_handles PRIVATE test_options GTest::gtest_main)
 target_compile_options(tsan_handles PRIVATE -fsanitize=thread -g1)
 target_link_options(tsan_handles PRIVATE -fsanitize=thread)
+
+# The core holds no GPU code.
+file(GLOB gpu_runtime CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/runtime/*.cc)
+target_sources(test_gpu_runtime PRIVATE ${gpu_runtime})
