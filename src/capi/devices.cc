@@ -4,7 +4,6 @@
 
 #include "base/hash.h"
 #include "capi/status.h"
-#include "graph/device_name.h"
 
 namespace millrace::capi {
 namespace {
@@ -21,11 +20,14 @@ const TF_DeviceList::Device& DeviceAt(const TF_DeviceList* list, int index) {
 
 }  // namespace
 
-TF_DeviceList LocalCpuDevices(int count) {
+TF_DeviceList DeviceListOf(const runtime::LocalDevices& devices) {
   static const uint64_t first_use = std::chrono::system_clock::now().time_since_epoch().count();
   TF_DeviceList list;
-  for (int i = 0; i < count; ++i) {
-    list.devices.push_back({LocalCpuName(i), "CPU", kCpuMemoryBytes, HashMix(first_use, i) | 1});
+  for (const runtime::NamedDevice* named : devices.List()) {
+    const int64_t bytes =
+        named->spec.type == "CPU" ? kCpuMemoryBytes : named->device->description().memory_bytes;
+    list.devices.push_back(
+        {named->name, named->spec.type, bytes, HashMix(first_use, list.devices.size()) | 1});
   }
   return list;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/local_devices.h"
 #include "tensorflow/c/c_api.h"
 
 struct TF_DeviceList {
@@ -20,7 +21,6 @@ struct TF_DeviceList {
 
 namespace millrace::capi {
 
-// "/job:localhost/replica:0/task:0/device:CPU:0" and so on.
-TF_DeviceList LocalCpuDevices(int count);
+TF_DeviceList DeviceListOf(const runtime::LocalDevices& devices);
 
 }  // namespace millrace::capi

@@ -9,14 +9,12 @@
 #include "capi/tensor.h"
 #include "debug/check_numerics.h"
 #include "debug/run_options.h"
+#include "runtime/engine.h"
 
 using namespace millrace;
 using namespace millrace::capi;
 
 namespace {
-
-// Far above any machine's devices, and low enough to list.
-constexpr int kMostCpuDevices = 4096;
 
 // For TF_Reset. Never destroyed, since sessions may be deleted while the process exits.
 struct LiveSessions {
@@ -109,9 +107,6 @@ SessionConfig millrace::capi::ConfigOf(const TF_SessionOptions* options) {
     Fail(Code::kUnimplemented, "sessions run in this process only, so the target must be empty, not '{}'",
          options->target);
   }
-  const int cpus = options->config.cpu_count();
-  Require(cpus >= 1 && cpus <= kMostCpuDevices, "a session needs 1 to {} CPU devices, not {}",
-          kMostCpuDevices, cpus);
   return options->config;
 }
 
@@ -164,7 +159,7 @@ void TF_Reset(const TF_SessionOptions* opt, const char** /*containers*/, int /*n
 
 TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
   return Guard(status,
-               [&] { return new TF_DeviceList(LocalCpuDevices(SessionOf(session).config().cpu_count())); });
+               [&] { return new TF_DeviceList(DeviceListOf(SessionOf(session).engine().devices())); });
 }
 
 void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_Output* inputs,

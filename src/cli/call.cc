@@ -68,7 +68,7 @@ Tensor Converted(const Tensor& given, DType dtype) {
 
 ModelOptions OptionsOf(const ModelArguments& arguments) {
   return {.tags = arguments.tags ? std::optional(SplitTags(*arguments.tags)) : std::nullopt,
-          .config = {.intra_op_threads = arguments.threads}};
+          .config = {.intra_op_threads = arguments.threads, .device = arguments.device}};
 }
 
 Call::Call(const Model& model, const CallArguments& arguments)

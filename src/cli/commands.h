@@ -12,6 +12,7 @@ struct ModelArguments {
   std::string path;
   std::optional<std::string> tags;
   int threads = 0;
+  std::string device;
 };
 
 // How a model is to be called.
@@ -75,6 +76,8 @@ struct HloArguments {
   std::optional<double> bench_seconds;
 };
 void Hlo(const HloArguments& arguments);
+
+void Devices();
 
 // Prints docs/ops.md.
 void Ops();

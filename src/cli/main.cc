@@ -34,6 +34,10 @@ void AddInputOptions(CLI::App& command, CallArguments& call) {
   command.add_option("-f,--fetch", call.fetches, "Compute only this output, or this tensor of the graph")
       ->type_name("NAME");
   AddThreadsOption(command, call.model.threads);
+  command
+      .add_option("-d,--device", call.model.device,
+                  "As in cpu, gpu:1 or sycl (default: a GPU, if there is one)")
+      ->type_name("D");
 }
 
 void AddHloOptions(CLI::App& command, HloArguments& hlo) {
@@ -138,6 +142,7 @@ int Main(int argc, char** argv) {
   AddHloOptions(*command, hlo);
   command->callback([&] { Hlo(hlo); });
 
+  app.add_subcommand("devices", "List the devices, and why a module found none")->callback(Devices);
   app.add_subcommand("ops", "List the ops that Millrace runs")->callback(Ops);
 
   try {

@@ -25,8 +25,8 @@ void PrintWrapped(const std::set<std::string_view>& names) {
 }  // namespace
 
 void Ops() {
-  Section compiled = {"Compiled",
-                      "These are lowered to the IR and fused with their neighbours. Devices: CPU."};
+  Section compiled = {
+      "Compiled", "These are lowered to the IR and fused with their neighbours. Devices: CPU, GPU, SYCL."};
   Section host = {"Host kernels", "These run one at a time, between compiled segments. Devices: CPU."};
   Section structural = {"Graph structure",
                         "The runtime itself carries these out, wherever their tensors are."};

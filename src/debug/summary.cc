@@ -43,6 +43,7 @@ Dims IndexOf(int64_t position, const Dims& dims) {
 }  // namespace
 
 bool IsFinite(const Tensor& tensor) {
+  if (!tensor.is_on_host()) return IsFinite(tensor.OnHost());
   const std::span<const std::byte> bytes(tensor.bytes(), tensor.byte_size());
   switch (RealPartType(tensor.dtype())) {
     case DType::kF16: return !HasFullExponent(bytes, 0x7c00'7c00'7c00'7c00);

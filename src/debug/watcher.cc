@@ -22,7 +22,7 @@ void Watcher::Observe(const runtime::Step& step, const runtime::Execution& execu
     Tensor tensor = execution.outputs[i];
     if (step.node->output(output).is_ref() && IsObject(tensor.dtype())) {
       const ops::VariablePtr variable = ops::ObjectOf<ops::Variable>(tensor);
-      tensor = variable->is_initialized() ? variable->Read() : Tensor();
+      tensor = variable->is_initialized() ? variable->Read().OnHost() : Tensor();
     }
     if (tensor && !IsObject(tensor.dtype())) receive_(site, output, tensor);
   }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "cpu/compile.h"
 
@@ -23,13 +24,17 @@ class Cpu final : public Device {
       .type = "CPU", .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), .dtypes = ir::kMovable};
 };
 
-const FoundDevices& Open(std::string_view module) {
+// In the order of kModuleDeviceTypes.
+std::array<std::atomic<const FoundDevices*>, kModuleDeviceTypes.size()> opened;
+
+const FoundDevices& Open(std::string_view module, std::atomic<const FoundDevices*>& record) {
   auto* found = new FoundDevices;
   try {
     MILLRACE_FROM_MODULE(module, millrace_open_devices)(found->devices);
   } catch (...) {
     *found = {.reason = CurrentError().message()};
   }
+  record = found;
   return *found;
 }
 
@@ -42,11 +47,11 @@ Device& TheCpu() {
 
 const FoundDevices& DevicesOfType(std::string_view type) {
   if (type == "GPU") {
-    static const FoundDevices& cuda = Open("cuda");
+    static const FoundDevices& cuda = Open("cuda", opened[0]);
     return cuda;
   }
   if (type == "SYCL") {
-    static const FoundDevices& sycl = Open("sycl");
+    static const FoundDevices& sycl = Open("sycl", opened[1]);
     return sycl;
   }
   static const auto* const kNone = new FoundDevices{.reason = "the device types are CPU, GPU and SYCL"};
@@ -60,13 +65,29 @@ bool MayHaveAccelerator(std::string_view type) {
   return type == "GPU" ? kHasCuda : type == "SYCL" && kHasSycl;
 }
 
-bool CanRun(const Device& device, const ir::Computation& computation) {
-  const auto can_run = [&](const std::unique_ptr<ir::Instruction>& x) {
-    const std::vector<ir::ComputationPtr>& callees = x->attributes.callees;
-    return (x->type.dtype == DType::kInvalid || device.description().dtypes.Has(x->type.dtype)) &&
-           std::all_of(callees.begin(), callees.end(), [&](const auto& f) { return CanRun(device, *f); });
+void SynchronizeDevices() {
+  for (const std::atomic<const FoundDevices*>& each : opened) {
+    const FoundDevices* found = each.load();
+    for (size_t i = 0; found != nullptr && i < found->devices.size(); ++i) found->devices[i]->Synchronize();
+  }
+}
+
+bool CanRun(const Device& device, const ir::Instruction& instruction) {
+  const auto is_held = [&](const ir::Instruction* x) {
+    return x->type.dtype == DType::kInvalid || device.description().dtypes.Has(x->type.dtype);
   };
-  return std::all_of(computation.instructions().begin(), computation.instructions().end(), can_run);
+  const auto can_run = [&](const ir::ComputationPtr& callee) { return CanRun(device, *callee); };
+  return instruction.opcode == ir::Opcode::kConstant ||
+         (is_held(&instruction) && std::ranges::all_of(instruction.operands, is_held) &&
+          std::ranges::all_of(instruction.attributes.callees, can_run));
+}
+
+bool CanRun(const Device& device, const ir::Computation& computation) {
+  const auto is_held = [&](const ir::Instruction* x) {
+    return device.description().dtypes.Has(x->type.dtype);
+  };
+  return std::ranges::all_of(computation.instructions(), [&](const auto& x) { return CanRun(device, *x); }) &&
+         std::ranges::all_of(computation.results(), is_held);
 }
 
 }  // namespace millrace

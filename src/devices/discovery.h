@@ -26,7 +26,11 @@ const FoundDevices& DevicesOfType(std::string_view type);
 // running a small model.
 bool MayHaveAccelerator(std::string_view type);
 
-// Whether all its dtypes are the device's.
+// Waits for every device that has been loaded.
+void SynchronizeDevices();
+
+// Whether the device has every dtype that it takes or computes. A constant counts only where it is used.
+bool CanRun(const Device& device, const ir::Instruction& instruction);
 bool CanRun(const Device& device, const ir::Computation& computation);
 
 }  // namespace millrace

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
-#include <deque>
 
-#include "graph/device_name.h"
+#include "devices/discovery.h"
 
 namespace millrace::eager {
 namespace {
@@ -21,19 +20,10 @@ int64_t NowInMicroseconds() {
 
 }  // namespace
 
-const std::string& DeviceName(int device) {
-  static auto* const names = new std::deque<std::string>;
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  while (std::ssize(*names) <= device) names->push_back(LocalCpuName(static_cast<int>(names->size())));
-  return (*names)[device];
-}
-
 Context::Context(ContextOptions options)
     : id_(NextContextId()),
-      device_count_(options.config.cpu_count()),
-      allows_soft_placement_(options.config.allow_soft_placement),
       policy_(options.policy),
+      state_(std::make_shared<ContextState>(options.config)),
       ops_(state_, Workers(options.config.intra_op_threads)),
       executor_(std::make_shared<Executor>(options.is_async)) {}
 
@@ -44,12 +34,13 @@ Context::~Context() {
                 [&](const ThreadChoices& choices) { return choices.context_id == id_; });
 }
 
-int Context::FindDevice(std::string_view name) const {
+const NamedDevice* Context::FindDevice(std::string_view name) const {
   const DeviceSpec spec = ParseDeviceName(name);
-  if (spec.IsLocalCpu() && spec.index < device_count_) return spec.index;
-  if (allows_soft_placement_) return -1;
-  Fail(Code::kInvalidArgument, "there is no device {}; this context has {}{}", name, DeviceName(0),
-       device_count_ > 1 ? fmt::format(" to CPU:{}", device_count_ - 1) : "");
+  if (spec.IsLocal() && spec.type.empty()) return nullptr;
+  const NamedDevice* found = spec.IsLocal() ? devices().Find(spec) : nullptr;
+  if (found != nullptr || devices().allows_soft_placement()) return found;
+  Require(spec.IsLocal(), "there is no device {}: this context is in no cluster", name);
+  throw devices().Absent(name);
 }
 
 void Context::RemoveFunction(std::string_view name) {
@@ -64,40 +55,44 @@ void Context::ClearCaches() {
   ops_.Clear(/*restart_random_streams=*/true);
 }
 
-// An op goes where it is told to, else to its variable, else to the first device.
-int Context::Place(const Operation& operation) const {
-  int device = operation.device.empty() ? -1 : FindDevice(operation.device);
-  if (device_count_ == 1) return 0;
+// An op goes to its variable, else where it is told to. Null if neither decides.
+const NamedDevice* Context::Wanted(const Operation& operation) const {
+  const NamedDevice* device = operation.device.empty() ? nullptr : FindDevice(operation.device);
   for (const Handle* input : operation.inputs()) {
-    if (input->dtype() == DType::kResource && !operation.is_function()) device = input->device();
-  }
-  device = std::max(device, 0);
-  const PlacementPolicy rule = policy();
-  if (rule == PlacementPolicy::kSilent || operation.is_function()) return device;
-  for (size_t i = 0; i < operation.inputs().size(); ++i) {
-    const Handle& input = *operation.inputs()[i];
-    if (input.device() == device ||
-        (rule == PlacementPolicy::kSilentForInt32 && input.dtype() == DType::kI32))
-      continue;
-    const std::string conflict =
-        fmt::format("input {} of {} is on {}, but the op runs on {}", i, operation.op_def().name,
-                    DeviceName(input.device()), DeviceName(device));
-    Require(rule == PlacementPolicy::kWarn, "{}; copy it there, or choose the silent placement policy",
-            conflict);
-    std::fprintf(stderr, "Millrace: %s\n", conflict.c_str());
+    if (input->dtype() == DType::kResource && !operation.is_function()) device = &input->device();
   }
   return device;
 }
 
+void Context::CheckInputs(const Operation& operation, const PreparedOp& op, const NamedDevice& device) const {
+  for (int i = 0; i < std::ssize(operation.inputs()); ++i) {
+    const Handle& input = *operation.inputs()[i];
+    if (&input.device() == &device) continue;
+    const PlacementPolicy rule = policy();
+    if (rule == PlacementPolicy::kSilent || operation.is_function()) return;
+    if (rule == PlacementPolicy::kSilentForInt32 && input.dtype() == DType::kI32) continue;
+    const NamedDevice& expected =
+        device.device != &TheCpu() && op.TakesOnHost(i) ? runtime::NamedCpu() : device;
+    if (&input.backing_device() == &expected) continue;
+    const std::string conflict = fmt::format("input {} of {} is on {}, but the op takes it on {}", i,
+                                             operation.op_def().name, input.device().name, expected.name);
+    Require(rule == PlacementPolicy::kWarn, "{}; copy it there, or choose the silent placement policy",
+            conflict);
+    std::fprintf(stderr, "Millrace: %s\n", conflict.c_str());
+  }
+}
+
 int Context::Execute(const Operation& operation, std::span<Handle*> outputs) {
-  std::shared_ptr<const PreparedOp> op = ops_.Prepare(operation);
+  const NamedDevice* wanted = Wanted(operation);
+  const NamedDevice& first_choice = wanted != nullptr ? *wanted : devices().preferred();
+  std::shared_ptr<const PreparedOp> op = ops_.Prepare(operation, *first_choice.device);
   const int count = op->node().num_outputs();
   Require(count <= std::ssize(outputs), "{} has {} outputs, but there is room for {}",
           operation.op_def().name, count, outputs.size());
-  const int device = Place(operation);
+  const NamedDevice& device = op->falls_back_to_cpu() ? runtime::NamedCpu() : first_choice;
+  CheckInputs(operation, *op, first_choice);
   if (logs_placement_.load(std::memory_order_relaxed)) {
-    std::fprintf(stderr, "Millrace: %s runs on %s\n", operation.op_def().name.c_str(),
-                 DeviceName(device).c_str());
+    std::fprintf(stderr, "Millrace: %s runs on %s\n", operation.op_def().name.c_str(), device.name.c_str());
   }
   if (collects_metadata_.load(std::memory_order_relaxed)) {
     ExecuteTimed(std::move(op), operation, device, outputs.first(count));
@@ -107,24 +102,25 @@ int Context::Execute(const Operation& operation, std::span<Handle*> outputs) {
   return count;
 }
 
-void Context::ExecuteTimed(std::shared_ptr<const PreparedOp> op, const Operation& operation, int device,
-                           std::span<Handle*> outputs) {
+void Context::ExecuteTimed(std::shared_ptr<const PreparedOp> op, const Operation& operation,
+                           const NamedDevice& device, std::span<Handle*> outputs) {
   executor()->WaitQuietly();
   const int64_t start = NowInMicroseconds();
   executor()->Execute(std::move(op), operation.inputs(), device, outputs);
   executor()->WaitQuietly();
+  device.device->Synchronize();
   const std::lock_guard lock(metadata_mutex_);
-  metadata_.steps[DeviceName(device)].push_back(
-      {operation.op_def().name, start, NowInMicroseconds() - start});
+  metadata_.steps[device.name].push_back({operation.op_def().name, start, NowInMicroseconds() - start});
 }
 
-// The CPU devices share memory, so a copy is the same tensor under another name.
+// The CPU devices share memory, so between them a copy is the same tensor under another name.
 Handle* Context::CopyToDevice(Handle* handle, std::string_view device) {
-  const int target = std::max(FindDevice(device), 0);
+  const NamedDevice* found = FindDevice(device);
+  const NamedDevice& target = found != nullptr ? *found : runtime::NamedCpu();
   Operation identity(library(), "Identity");
   identity.AddInput(handle);
   Handle* copy = nullptr;
-  executor()->Execute(ops_.Prepare(identity), identity.inputs(), target, {&copy, 1});
+  executor()->Execute(ops_.Prepare(identity, *target.device), identity.inputs(), target, {&copy, 1});
   return copy;
 }
 

@@ -22,9 +22,6 @@ struct ContextOptions {
   PlacementPolicy policy = PlacementPolicy::kSilent;
 };
 
-// "/job:localhost/replica:0/task:0/device:CPU:<device>". The text lives as long as the process.
-const std::string& DeviceName(int device);
-
 // Devices, functions and variables for eager ops. Safe from many threads, each of which may choose its own
 // executor and placement policy.
 class Context {
@@ -33,9 +30,9 @@ class Context {
   ~Context();
 
   uint64_t id() const { return id_; }
-  int device_count() const { return device_count_; }
-  // Takes full and partial names, such as "/cpu:1". Returns -1 for one that names no device in particular.
-  int FindDevice(std::string_view name) const;
+  const runtime::LocalDevices& devices() const { return state_->devices; }
+  // Takes full and partial names, such as "/cpu:1". Returns null for one that names no device in particular.
+  const NamedDevice* FindDevice(std::string_view name) const;
 
   FunctionLibrary& library() const { return state_->library; }
   void RemoveFunction(std::string_view name);
@@ -70,15 +67,14 @@ class Context {
   static std::vector<ThreadChoices>& ChoicesOfThisThread();
   ThreadChoices* FindChoices() const;
   ThreadChoices& MakeChoices();
-  int Place(const Operation& operation) const;
-  void ExecuteTimed(std::shared_ptr<const PreparedOp> op, const Operation& operation, int device,
-                    std::span<Handle*> outputs);
+  const NamedDevice* Wanted(const Operation& operation) const;
+  void CheckInputs(const Operation& operation, const PreparedOp& op, const NamedDevice& device) const;
+  void ExecuteTimed(std::shared_ptr<const PreparedOp> op, const Operation& operation,
+                    const NamedDevice& device, std::span<Handle*> outputs);
 
   const uint64_t id_;
-  const int device_count_;
-  const bool allows_soft_placement_;
   const PlacementPolicy policy_;
-  const std::shared_ptr<ContextState> state_ = std::make_shared<ContextState>();
+  const std::shared_ptr<ContextState> state_;
   const std::shared_ptr<void> lifetime_ = std::make_shared<char>();
   OpCache ops_;
   const std::shared_ptr<Executor> executor_;

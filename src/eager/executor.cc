@@ -24,13 +24,14 @@ bool IsSmallAndReady(const Handle* input) {
   return input->is_ready() && input->Wait().byte_size() <= kMostInlineBytes;
 }
 
-void RunNow(const PreparedOp& op, std::span<Handle* const> inputs, int device, std::span<Handle*> outputs) {
+void RunNow(const PreparedOp& op, std::span<Handle* const> inputs, const NamedDevice& device,
+            std::span<Handle*> outputs) {
   op.Run(inputs, [&](size_t i, Tensor& tensor, bool is_borrowed) {
     outputs[i] = new Handle(std::move(tensor), device, is_borrowed);
   });
 }
 
-void MakePending(const PreparedOp& op, int device, std::span<Handle*> outputs) {
+void MakePending(const PreparedOp& op, const NamedDevice& device, std::span<Handle*> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i)
     outputs[i] = new Handle(op.node().output_types()[i].dtype, device);
 }
@@ -124,8 +125,8 @@ Executor::~Executor() {
   lent_buffers::Release();
 }
 
-void Executor::Execute(std::shared_ptr<const PreparedOp> op, std::span<Handle* const> inputs, int device,
-                       std::span<Handle*> outputs) {
+void Executor::Execute(std::shared_ptr<const PreparedOp> op, std::span<Handle* const> inputs,
+                       const NamedDevice& device, std::span<Handle*> outputs) {
   if (!is_async_) return RunNow(*op, inputs, device, outputs);
   lent_buffers::Release();
   const bool is_idle = unfinished_.load(std::memory_order_acquire) == 0;

@@ -28,8 +28,8 @@ class Executor {
   bool is_async() const { return is_async_; }
 
   // Writes a new handle for each of the op's outputs.
-  void Execute(std::shared_ptr<const PreparedOp> op, std::span<Handle* const> inputs, int device,
-               std::span<Handle*> outputs);
+  void Execute(std::shared_ptr<const PreparedOp> op, std::span<Handle* const> inputs,
+               const NamedDevice& device, std::span<Handle*> outputs);
   // Waits for the queued ops, and throws if one has failed.
   void Wait();
   void WaitQuietly() { LockWhenIdle(); }

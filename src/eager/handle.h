@@ -5,16 +5,19 @@
 #include <utility>
 
 #include "base/tensor.h"
+#include "runtime/local_devices.h"
 
 namespace millrace::eager {
+
+using runtime::NamedDevice;
 
 // A tensor on a device, which an async op may still be computing. It counts its own references, since that
 // count is also the C API's.
 class Handle {
  public:
   // Pending, with one reference.
-  Handle(DType dtype, int device) : dtype_(dtype), device_(device) {}
-  Handle(Tensor tensor, int device, bool is_borrowed = false)
+  Handle(DType dtype, const NamedDevice& device) : dtype_(dtype), device_(device) {}
+  Handle(Tensor tensor, const NamedDevice& device, bool is_borrowed = false)
       : state_(kReady),
         dtype_(tensor.dtype()),
         device_(device),
@@ -31,7 +34,10 @@ class Handle {
   int references() const { return references_.load(std::memory_order_acquire); }
 
   DType dtype() const { return dtype_; }
-  int device() const { return device_; }
+  // That of the op that made it.
+  const NamedDevice& device() const { return device_; }
+  // The one whose memory holds it, which may be the CPU instead. It waits where it cannot tell yet.
+  const NamedDevice& backing_device() const;
   bool is_ready() const { return state_.load(std::memory_order_acquire) == kReady; }
 
   // Waits for the tensor, or throws the error of the op that should have made it.
@@ -60,7 +66,7 @@ class Handle {
   std::atomic<int> references_ = 1;
   std::atomic<State> state_ = kPending;
   DType dtype_;
-  int device_;
+  const NamedDevice& device_;
   bool is_borrowed_ = false;
   Tensor tensor_;
   std::shared_ptr<const Error> error_;

@@ -32,8 +32,8 @@ uint64_t HashOf(const Operation& operation) {
 
 }  // namespace
 
-EagerGraph::EagerGraph(std::shared_ptr<Workspace> workspace)
-    : workspace_(std::move(workspace)), graph_(workspace_->state->library) {}
+EagerGraph::EagerGraph(std::shared_ptr<Workspace> workspace, Device& device)
+    : workspace_(std::move(workspace)), device_(device), graph_(workspace_->state->library) {}
 
 Output EagerGraph::AddInput(DType dtype) {
   const Node* node = graph_.AddNode(
@@ -52,7 +52,8 @@ Node* EagerGraph::AddOp(const std::string& op, AttrMap attrs, std::vector<Output
 void EagerGraph::Prepare(std::span<const Output> outputs) {
   // Every op is a target, since one whose outputs nobody wants may still fail.
   const std::vector<const Node*> targets(graph_.nodes().begin(), graph_.nodes().end());
-  program_ = runtime::BuildProgram(runtime::Flatten(graph_, {inputs_, outputs, targets}), workspace_->engine);
+  program_ = runtime::BuildProgram(runtime::Flatten(graph_, {inputs_, outputs, targets}), workspace_->engine,
+                                   &device_);
 }
 
 void EagerGraph::Run(std::span<Handle* const> inputs,
@@ -64,11 +65,17 @@ void EagerGraph::Run(std::span<Handle* const> inputs,
   runtime::Run run(workspace_->engine, {}, arguments);
   runtime::Execute(*program_, run, arguments, outputs);
   for (const Tensor& output : outputs) Require(bool{output}, "an output is on a branch that was not taken");
+  for (Tensor& output : outputs) {
+    // An op that only passes its input on is how a tensor is copied to a device.
+    const bool is_copied = program_->steps.empty() && device_.description().dtypes.Has(output.dtype());
+    if (is_copied || (!output.is_on_host() && output.memory() != device_.memory()))
+      output = output.In(device_.memory());
+  }
   for (size_t i = 0; i < outputs.size(); ++i) deliver(i, outputs[i], IsBorrowed(outputs[i], inputs));
 }
 
-PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& operation)
-    : EagerGraph(std::move(workspace)),
+PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& operation, Device& device)
+    : EagerGraph(std::move(workspace), device),
       given_attrs_(operation.attrs()),
       lists_(operation.lists().begin(), operation.lists().end()) {
   static std::atomic<uint64_t> last_id = 0;
@@ -86,7 +93,7 @@ PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& op
   std::vector<Output> inputs;
   for (const Handle* input : operation.inputs()) inputs.push_back(AddInput(input->dtype()));
   node_ = AddOp(op.name, operation.AllAttrs(), std::move(inputs));
-  const ops::Kernel* kernel = ops::FindKernel(op.name, node_->attrs());
+  const ops::Kernel* kernel = kernel_ = ops::FindKernel(op.name, node_->attrs());
   if (kernel == nullptr && !operation.is_function())
     Fail(Code::kNotFound, "Millrace has no kernel for {}", op.name);
   std::vector<Output> outputs;
@@ -96,18 +103,32 @@ PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& op
   makes_objects_ = HasObjects(node_->output_types());
   scales_with_inputs_ =
       program().steps.empty() || (kernel && kernel->has_lowering() && kernel->host_memory.empty());
+  if (kernel == nullptr || kernel->role != ops::Role::kCompute || program().steps.size() != 1) return;
+  const ArgTypes& taken = node_->input_types();
+  // A variable's handle carries the device on which its value is to lie.
+  falls_back_to_cpu_ = program().steps[0].device != &device && op.name != "VarHandleOp";
   // Alone, an op on a variable or a list gains nothing from a plan, and would need one for each variable.
-  if (kernel && kernel->has_host_kernel() && program().steps.size() == 1 &&
-      (makes_objects_ || HasObjects(node_->input_types()))) {
+  // Only a plan, though, assigns in a device's memory.
+  const bool assigns_on_device = device.memory() != nullptr && node_->num_outputs() == 0;
+  if (kernel->has_host_kernel() && (makes_objects_ || HasObjects(taken)) && !assigns_on_device)
     program().segments[0].get().set_starts_on_host();
-  }
 }
 
-bool PreparedOp::Serves(const Operation& operation) const {
+bool PreparedOp::TakesOnHost(int input) const {
+  const auto is_this_input = [&](std::string_view name) {
+    const ops::NodeView view = program().steps[0].view();
+    return view.NameOf(input) == name;
+  };
+  return falls_back_to_cpu_ || !device().description().dtypes.Has(node_->input_types()[input].dtype) ||
+         (kernel_ != nullptr && std::ranges::any_of(kernel_->host_memory, is_this_input));
+}
+
+bool PreparedOp::Serves(const Operation& operation, const Device& device) const {
   const ArgTypes& types = node_->input_types();
   const Handles& inputs = operation.inputs();
   const auto same_range = [](ArgRange a, ArgRange b) { return a.first == b.first && a.last == b.last; };
-  return &node_->op_def() == &operation.op_def() && given_attrs_ == operation.attrs() &&
+  return &node_->op_def() == &operation.op_def() && &device == &this->device() &&
+         given_attrs_ == operation.attrs() &&
          std::equal(types.begin(), types.end(), inputs.begin(), inputs.end(),
                     [](ArgType type, const Handle* input) { return type.dtype == input->dtype(); }) &&
          std::equal(lists_.begin(), lists_.end(), operation.lists().begin(), operation.lists().end(),
@@ -123,11 +144,11 @@ OpCache::OpCache(std::shared_ptr<ContextState> state, Workers workers)
     : workspace_(
           std::make_shared<Workspace>(std::move(state), std::make_shared<ops::ResourceStore>(), workers)) {}
 
-std::shared_ptr<const PreparedOp> OpCache::Prepare(const Operation& operation) {
+std::shared_ptr<const PreparedOp> OpCache::Prepare(const Operation& operation, Device& device) {
   const uint64_t hash = HashOf(operation);
   const auto find_in = [&](const Table& table) -> std::shared_ptr<const PreparedOp> {
     for (auto each = table.find(hash); each != table.end() && each->first == hash; ++each) {
-      if (each->second->Serves(operation)) return each->second;
+      if (each->second->Serves(operation, device)) return each->second;
     }
     return nullptr;
   };
@@ -135,7 +156,7 @@ std::shared_ptr<const PreparedOp> OpCache::Prepare(const Operation& operation) {
   std::shared_ptr<const PreparedOp> op = find_in(recent_);
   if (op) return op;
   op = find_in(older_);
-  if (!op) op = std::make_shared<PreparedOp>(workspace_, operation);
+  if (!op) op = std::make_shared<PreparedOp>(workspace_, operation, device);
   // A tensor attr is seldom used twice, and may be large.
   const auto is_tensor = [](const AttrMap::Entry& attr) {
     return attr.second.kind() == AttrValue::Kind::kTensor;

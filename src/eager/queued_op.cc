@@ -45,7 +45,7 @@ struct Wiring {
 };
 
 std::unique_ptr<EagerGraph> GraphOf(std::span<const QueuedOp> run, const Wiring& wiring) {
-  auto graph = std::make_unique<EagerGraph>(run[0].op->workspace());
+  auto graph = std::make_unique<EagerGraph>(run[0].op->workspace(), run[0].op->device());
   std::vector<Output> tensors(wiring.values.size());
   for (const Handle* input : wiring.inputs) tensors[wiring.NumberOf(input)] = graph->AddInput(input->dtype());
   for (const QueuedOp& queued : run) {
@@ -77,7 +77,8 @@ size_t OpFuser::TryRun(std::span<const QueuedOp> queue) {
   try {
     size_t count = 0;
     while (count < std::min(queue.size(), kMostFusedOps) && queue[count].op->is_elementwise() &&
-           queue[count].op->workspace() == queue[0].op->workspace()) {
+           queue[count].op->workspace() == queue[0].op->workspace() &&
+           &queue[count].op->device() == &queue[0].op->device()) {
       ++count;
     }
     if (count < 2) return 0;

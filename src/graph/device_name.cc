@@ -7,11 +7,6 @@
 #include "base/text.h"
 
 namespace millrace {
-namespace {}  // namespace
-
-bool DeviceSpec::IsLocalCpu() const {
-  return (job.empty() || job == "localhost") && replica <= 0 && task <= 0 && (type.empty() || type == "CPU");
-}
 
 DeviceSpec ParseDeviceName(std::string_view name) {
   const auto require = [&](bool holds) {
@@ -41,6 +36,17 @@ DeviceSpec ParseDeviceName(std::string_view name) {
       spec.index = part.empty() ? -1 : number(part);
     }
   }
+  return spec;
+}
+
+DeviceSpec ParseShortDeviceName(std::string_view name) {
+  if (name.find('/') != name.npos || name.starts_with("device:")) return ParseDeviceName(name);
+  DeviceSpec spec = ParseDeviceName("/device:" + std::string(name));
+  for (char& letter : spec.type) {
+    if (letter >= 'a' && letter <= 'z') letter += 'A' - 'a';
+  }
+  if (spec.type == "CUDA") spec.type = "GPU";
+  spec.index = std::max(spec.index, 0);
   return spec;
 }
 

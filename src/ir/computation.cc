@@ -56,7 +56,9 @@ Error CheckFailure(const Instruction& check, int64_t index, std::span<const Tens
       rest.remove_prefix(field.size());
       return true;
     };
-    if (!details.empty() && skip("{}")) {
+    if (skip("{{")) {
+      text += '{';
+    } else if (!details.empty() && skip("{}")) {
       text += details[0].dims() == dims ? ElementToString(details[0], index) : Summarize(details[0]);
       details = details.subspan(1);
     } else if (skip("{index}")) {

@@ -268,8 +268,24 @@ Value Philox(Value key, Value counter, int64_t blocks) {
   return Emit(Opcode::kPhilox, {key, counter}, {}, {DType::kU32, {blocks, 4}});
 }
 
+// Fixed text moves into the message, which lets a device that has no strings make the check.
 void Check(Value holds, Code code, std::string message, const Values& details) {
-  Emit(Opcode::kCheck, {holds}, {.code = code, .message = std::move(message)}, {}, details);
+  Values kept;
+  size_t field = 0;
+  for (const Value detail : details) {
+    field = message.find("{}", field);
+    if (field == message.npos || !detail->literal || detail->type != Type{DType::kString, {}}) {
+      kept.push_back(detail);
+      if (field != message.npos) field += 2;
+      continue;
+    }
+    std::string text;
+    for (const char letter : detail->literal.item<TString>().view())
+      text.append(letter == '{' ? 2 : 1, letter);
+    message.replace(field, 2, text);
+    field += text.size();
+  }
+  Emit(Opcode::kCheck, {holds}, {.code = code, .message = std::move(message)}, {}, kept);
 }
 
 }  // namespace millrace::ir

@@ -15,6 +15,8 @@ struct SessionConfig {
   std::map<std::string, int, std::less<>> device_count;
   bool allow_soft_placement = false;
   int64_t operation_timeout_ms = 0;
+  // No part of a ConfigProto: where the work that nobody placed runs, as in "gpu" or "/device:SYCL:0".
+  std::string device;
 
   // One, unless `device_count` says otherwise.
   int cpu_count() const;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/instrument.h"
+#include "runtime/local_devices.h"
 #include "runtime/program.h"
 
 namespace millrace::runtime {
@@ -14,13 +15,18 @@ namespace millrace::runtime {
 class Engine {
  public:
   Engine(FunctionLibrary& library, ops::ResourceStore& resources, ops::ResourceStore& node_states,
-         Workers workers)
-      : library_(library), resources_(resources), node_states_(node_states), workers_(workers) {}
+         Workers workers, const LocalDevices& devices)
+      : library_(library),
+        resources_(resources),
+        node_states_(node_states),
+        workers_(workers),
+        devices_(devices) {}
 
   ops::ResourceStore& resources() const { return resources_; }
   // The hidden variables of stateful lowerings, such as random counters.
   ops::ResourceStore& node_states() const { return node_states_; }
   const Workers& workers() const { return workers_; }
+  const LocalDevices& devices() const { return devices_; }
 
   // Programs that were built before do not know of it. Not safe while the engine runs any.
   void Add(std::shared_ptr<Instrument> instrument) { instruments_.push_back(std::move(instrument)); }
@@ -28,7 +34,7 @@ class Engine {
   uint64_t alarms_version() const;
 
   // Built once; it lives as long as the engine.
-  const Program& ProgramOf(const FunctionAttr& function, const std::string& model_folder);
+  const Program& ProgramOf(const FunctionAttr& function, const std::string& model_folder, Device& device);
   // Checks that the callee takes the step's operands and, unless it is a condition, gives the step's outputs.
   const Program& ProgramOf(const Step& step, size_t callee);
 
@@ -36,6 +42,7 @@ class Engine {
   struct Entry {
     AttrMap attrs;
     std::string model_folder;
+    Device* device;
     std::unique_ptr<const Program> program;
   };
 
@@ -43,6 +50,7 @@ class Engine {
   ops::ResourceStore& resources_;
   ops::ResourceStore& node_states_;
   Workers workers_;
+  const LocalDevices& devices_;
   std::vector<std::shared_ptr<Instrument>> instruments_;
   std::mutex mutex_;
   StringMap<std::vector<Entry>> functions_;

@@ -83,11 +83,21 @@ class Activation {
   // Runs a segment or one step on the host, and returns the next step.
   int Advance(int index) {
     while (const auto segment = SegmentAt(index, Extent::kLongest)) {
-      if (segment->Run(*frame_, run_, run_.listener)) return segment->end;
+      if (RunSegment(index, *segment)) return segment->end;
     }
     RunOnHost(index);
     ReleaseAfter(index);
     return index + 1;
+  }
+
+  bool RunSegment(int first, const Segment& segment) {
+    try {
+      return segment.Run(*frame_, run_, run_.listener);
+    } catch (const Error&) {
+      if (!segment.replays_on_failure || segment.alarms_version) throw;
+    }
+    for (int index = first; index < segment.end; ++index) RunAlone(index);
+    return true;
   }
 
   // Null if the step has to run on the host.
@@ -105,7 +115,7 @@ class Activation {
       const std::shared_ptr<const Segment> segment = SegmentAt(index, Extent::kLongest);
       if (!segment) break;
       try {
-        if (segment->Run(*frame_, run_, run_.listener)) return segment->end;
+        if (RunSegment(index, *segment)) return segment->end;
         continue;
       } catch (const Error&) {
         if (!segment->alarms_version) throw;
@@ -131,14 +141,20 @@ class Activation {
       run_.observers[i]->Observe(step, execution, proceed);
     };
     Nest(run_.observers.size(), observe, [&] {
-      while (step.callees.empty() && !program_.segments[index].get().starts_on_host()) {
-        const std::shared_ptr<const Segment> segment = SegmentAt(index, Extent::kAlone);
-        if (!segment) break;
-        if (segment->Run(*frame_, run_, run_.listener)) return;
-      }
-      RunOnHost(index);
+      if (!RunCompiledAlone(index)) RunOnHost(index);
+      if (run_.observers.empty()) return;
+      for (Tensor& output : OutputsOf(step)) output.MoveToHost();
     });
     ReleaseAfter(index);
+  }
+
+  bool RunCompiledAlone(int index) {
+    while (program_.steps[index].callees.empty() && !program_.segments[index].get().starts_on_host()) {
+      const std::shared_ptr<const Segment> segment = SegmentAt(index, Extent::kAlone);
+      if (!segment) break;
+      if (segment->Run(*frame_, run_, run_.listener)) return true;
+    }
+    return false;
   }
 
   std::span<Tensor> OutputsOf(const Step& step) const {
@@ -192,8 +208,10 @@ class Activation {
   void RunKernel(int index, std::span<Tensor> outputs) {
     const Step& step = program_.steps[index];
     SmallVector<ops::HostContext::Argument, 8> inputs;
-    for (size_t i = 0; i < step.inputs.size(); ++i)
+    for (size_t i = 0; i < step.inputs.size(); ++i) {
+      if (IsSlot(step.inputs[i])) frame_->tensors[step.inputs[i]].MoveToHost();
       inputs.push_back({&Get(step.inputs[i]), Expiring(index, i)});
+    }
     if (run_.listener == nullptr) return CallHostKernel(step, run_, inputs, outputs);
     ir::KernelCall call = {.kernel = &step, .kind = step.origin->op, .origins = {&step.origin, 1}};
     for (const int input : step.inputs) call.bytes += static_cast<int64_t>(Get(input).byte_size());
@@ -228,13 +246,15 @@ class Activation {
       is_weight[i] = body_program.results[i] == i && IsWeight(step.inputs[i]);
       state[i] = Take(index, i);
     }
-    for (Tensor verdict;;) {
+    // The verdict, and then whatever else the condition hands to the body.
+    for (std::vector<Tensor> verdict(condition.program_.results.size());;) {
       run_.cancellation.ThrowIfStopped();
       for (int i = 0; i < count; ++i) {
         if (condition.program_.last_use[i] >= 0) condition.SetArgument(i, state[i], is_weight[i]);
       }
-      condition.RunInto({&verdict, 1});
-      if (!Truth(verdict)) return;
+      condition.RunInto(verdict);
+      if (!Truth(verdict[0])) return;
+      for (int i = 1; i < std::ssize(verdict); ++i) body.SetArgument(count + i - 1, std::move(verdict[i]));
       for (int i = 0; i < count; ++i) body.SetArgument(i, std::exchange(state[i], Tensor()), is_weight[i]);
       body.RunInto(state);
       RequireValues(step, state);

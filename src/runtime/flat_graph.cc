@@ -25,6 +25,7 @@ struct Instance {
   std::string prefix;
   // For a function: that of the call.
   const std::string* model_folder = nullptr;
+  const std::string* device_name = nullptr;
   // By node id. A call takes a run of ids: its end, then one for each output.
   std::unordered_map<int, int> flat_ids;
 };
@@ -104,11 +105,7 @@ class Flattener {
 
   int AddArgument() { return flat_.root.arguments.emplace_back(Add({.num_outputs = 1})); }
 
-  const std::string* Intern(const std::string& folder) {
-    std::deque<std::string>& folders = flat_.owned->model_folders;
-    const auto found = std::find(folders.begin(), folders.end(), folder);
-    return found != folders.end() ? &*found : &folders.emplace_back(folder);
-  }
+  const std::string* Intern(const std::string& text) { return &*flat_.owned->texts.insert(text).first; }
 
   const FunctionBody& Instantiate(const FunctionAttr& function) {
     return *flat_.owned->bodies.emplace_back(library_.Instantiate(function));
@@ -126,10 +123,12 @@ class Flattener {
         .kernel = kernel,
         .origin = std::make_shared<ir::Origin>(ir::Origin{instance.prefix + node.name(), node.op()}),
         .model_folder = instance.model_folder,
+        .device_name = node.device().empty() ? instance.device_name : Intern(node.device()),
         .call = instance.number,
         .ignores_dead_controls = node.op() == "ControlTrigger",
         .num_outputs = node.num_outputs()};
     if (flat.model_folder == nullptr) flat.model_folder = Intern(instance.graph->ModelFolderOf(node));
+    flat.must_have_device = instance.entry < 0 && flat.model_folder->empty();
     if (IsCall(node, kernel)) flat.role = Role::kCall;
     const int id = Add(std::move(flat));
     for (int i = 0; IsCall(node, kernel) && i < node.num_outputs(); ++i) Add({.num_outputs = 1});
@@ -249,7 +248,8 @@ class Flattener {
                                          .depth = caller.depth + 1,
                                          .number = static_cast<int>(instances_.size()),
                                          .prefix = is_wrapper ? caller.prefix : call.origin->node + "/",
-                                         .model_folder = call.model_folder});
+                                         .model_folder = call.model_folder,
+                                         .device_name = call.device_name});
     const int effects =
         Add({.ignores_dead_controls = true, .gathers_effects = true, .controls = EffectsOf(callee, body)});
     const int finished = Add({.controls = {entry, effects}});

@@ -4,11 +4,16 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "graph/function_body.h"
 #include "ir/computation.h"
 #include "ops/registry.h"
+
+namespace millrace {
+class Device;
+}
 
 namespace millrace::runtime {
 
@@ -46,6 +51,12 @@ struct FlatNode {
   ir::OriginPtr origin;
   // The SavedModel that confines it, or "".
   const std::string* model_folder = nullptr;
+  // Its own or, failing that, its call's; null if there is none.
+  const std::string* device_name = nullptr;
+  // Whether the client's own graph gave that name.
+  bool must_have_device = false;
+  // Set by PlaceNodes.
+  Device* device = nullptr;
   // Tells apart the inlined copies of one function.
   int call = 0;
   // Takes the current value of the ref variable that is its input.
@@ -75,7 +86,8 @@ struct FlatGraph {
   struct Owned {
     // A flattened function's own body comes first.
     std::vector<std::shared_ptr<const FunctionBody>> bodies;
-    std::deque<std::string> model_folders;
+    // Model folders and device names.
+    std::unordered_set<std::string> texts;
   };
   std::shared_ptr<Owned> owned = std::make_shared<Owned>();
 };

@@ -5,8 +5,10 @@
 #include <map>
 #include <unordered_map>
 
+#include "devices/discovery.h"
 #include "runtime/engine.h"
 #include "runtime/executor.h"
+#include "runtime/place_nodes.h"
 
 namespace millrace::runtime {
 namespace {
@@ -30,7 +32,8 @@ bool IsUpdate(const FlatNode& flat) {
 
 // What building learns of each node of the region.
 struct Placement {
-  // Host kernels take the even stages, and what can be traced the odd ones.
+  // Host kernels take the even stages, with whatever an accelerator leaves to the CPU, and the rest the odd
+  // ones.
   enum class Side { kHost, kTraced, kEither };
 
   Side side = Side::kEither;
@@ -47,8 +50,8 @@ struct Placement {
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(const FlatGraph& graph, const Region& region, Engine& engine)
-      : graph_(graph), region_(region), engine_(engine), order_(PostOrder(graph, region)) {}
+  ProgramBuilder(const FlatGraph& graph, const Region& region, Engine& engine, Device& device)
+      : graph_(graph), region_(region), engine_(engine), device_(device), order_(PostOrder(graph, region)) {}
 
   std::unique_ptr<Program> Build() {
     size_t step_count = 0;
@@ -107,7 +110,9 @@ class ProgramBuilder {
       own.is_step = own.is_watched || dead_controls || (dead_inputs > 0 && node.inputs.size() > 1);
       own.side = own.is_step ? Side::kTraced : Side::kEither;
     } else {
-      const bool on_host = node.role == Role::kCompute && !node.reads_ref && !node.kernel->has_lowering();
+      const bool is_left_to_cpu = node.device != &device_ && node.device == &TheCpu();
+      const bool on_host = node.role == Role::kCompute &&
+                           (is_left_to_cpu || (!node.reads_ref && !node.kernel->has_lowering()));
       own.is_step = true;
       own.side = on_host ? Side::kHost : Side::kTraced;
     }
@@ -190,6 +195,8 @@ class ProgramBuilder {
     Step& step = program_->steps[next_step_++];
     Describe(node, step);
     if (is_fixed) step.role = Role::kForward;
+    if (step.role != Role::kForward && step.role != Role::kSwitch && step.role != Role::kMerge)
+      step.device = node.device != nullptr ? node.device : &device_;
     step.inputs = std::move(inputs);
     if (node.role != Role::kMerge) AddConditions(node, step);
     step.first_output = static_cast<int>(program_->last_use.size());
@@ -215,7 +222,7 @@ class ProgramBuilder {
     step.callees = std::vector<Callee>(functions.size() + node.regions.size());
     for (size_t i = 0; i < functions.size(); ++i) step.callees[i].function = functions[i];
     for (size_t i = 0; i < node.regions.size(); ++i) {
-      step.callees[i].region = ProgramBuilder(graph_, node.regions[i], engine_).Build();
+      step.callees[i].region = ProgramBuilder(graph_, node.regions[i], engine_, *step.device).Build();
       step.callees[i].program = step.callees[i].region.get();
     }
   }
@@ -244,6 +251,7 @@ class ProgramBuilder {
   const FlatGraph& graph_;
   const Region& region_;
   Engine& engine_;
+  Device& device_;
   std::vector<int> order_;
   std::unordered_map<int, Placement> placements_;
   std::unique_ptr<Program> program_;
@@ -272,10 +280,12 @@ void RequireKernels(const FlatGraph& graph) {
 
 }  // namespace
 
-std::unique_ptr<Program> BuildProgram(FlatGraph graph, Engine& engine) {
+std::unique_ptr<Program> BuildProgram(FlatGraph graph, Engine& engine, Device* device) {
+  Device& usual = device != nullptr ? *device : *engine.devices().preferred().device;
   RequireKernels(graph);
+  PlaceNodes(graph, engine.devices(), usual);
   StructureLoops(graph);
-  return ProgramBuilder(graph, graph.root, engine).Build();
+  return ProgramBuilder(graph, graph.root, engine, usual).Build();
 }
 
 std::vector<const FunctionAttr*> FunctionsOf(const FlatNode& node) {

@@ -31,6 +31,8 @@ struct Step {
   const Node* node = nullptr;
   ir::OriginPtr origin;
   const std::string* model_folder = nullptr;
+  // Null for a step that only passes tensors on, and so can be part of any segment.
+  Device* device = nullptr;
 
   Operands inputs;
   // If any of these is dead, so are all the outputs.
@@ -93,7 +95,8 @@ struct Program {
 };
 
 // Throws INVALID_ARGUMENT, naming them all, if the graph needs ops that have no kernel.
-std::unique_ptr<Program> BuildProgram(FlatGraph graph, Engine& engine);
+// Nodes that are not placed go to `device`, or else to the engine's preferred one.
+std::unique_ptr<Program> BuildProgram(FlatGraph graph, Engine& engine, Device* device = nullptr);
 
 // The functions that an If, Case or While node runs, in the order of its callees.
 std::vector<const FunctionAttr*> FunctionsOf(const FlatNode& node);

@@ -48,18 +48,25 @@ bool RunWithVariables(const Segment& segment, Arguments& arguments, std::span<Te
   VariableLocks locks(segment.variables);
   // A segment that only reads works on snapshots, so that many callers can run it at once.
   std::vector<Tensor> snapshots;
-  if (!segment.writes_variables) snapshots.reserve(segment.variables.size());
   for (const Segment::VariableUse& use : segment.variables) {
     if (use.parameter < 0) continue;
     const Tensor& value = use.variable->value_locked();
     if (!HasType(value, use.type)) return false;
     if (use.result < 0) use.variable->NoteRead();
-    arguments[use.parameter] = segment.writes_variables ? &value : &snapshots.emplace_back(value);
+    arguments[use.parameter] = &value;
+    if (segment.writes_variables && segment.CanRead(value)) continue;
+    snapshots.reserve(segment.variables.size());
+    arguments[use.parameter] = &snapshots.emplace_back(segment.CanRead(value) ? value : value.OnHost());
   }
   if (!segment.writes_variables) locks.Unlock();
   if (segment.plan) segment.plan->RunTimed(arguments, results, run.cancellation, listener);
   for (const Segment::VariableUse& use : segment.variables) {
-    if (use.result >= 0) use.variable->AssignLocked(run.Keep(std::move(results[use.result])));
+    if (use.result < 0) continue;
+    // A variable stays on its device, whichever one updates it.
+    const Tensor& old = use.variable->value_locked();
+    Tensor& result = results[use.result];
+    if (!old.is_on_host()) result = result.In(old.memory());
+    use.variable->AssignLocked(run.Keep(std::move(result)));
   }
   return true;
 }
@@ -70,7 +77,7 @@ void Publish(const Segment::Export& out, Frame& frame, std::span<Tensor> results
     case From::kResult: return frame.Set(out.slot, std::move(results[out.source]));
     case From::kSlot: return frame.Set(out.slot, frame.tensors[out.source], frame.is_weight[out.source] != 0);
     case From::kConstant: return frame.Set(out.slot, out.constant, LooksLikeWeight(out.constant));
-    case From::kDenseList: return frame.Set(out.slot, ListOfRows(out.constant, results[out.source]));
+    case From::kDenseList: return frame.Set(out.slot, ListOfRows(out.constant, results[out.source].OnHost()));
   }
 }
 
@@ -106,7 +113,8 @@ uint64_t Guard::Hash(const Frame& frame) const {
   uint64_t hash = tensor.rank();
   for (const int64_t dim : tensor.dims()) hash = HashMix(hash, dim);
   if (kind == Kind::kValue && kPlain.Has(tensor.dtype())) {
-    hash = HashMix(hash, StringHash()({reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()}));
+    const Tensor value = tensor.OnHost();
+    hash = HashMix(hash, StringHash()({reinterpret_cast<const char*>(value.bytes()), value.byte_size()}));
   }
   return hash;
 }
@@ -132,7 +140,11 @@ bool Segment::IsStale() const {
 
 bool Segment::Run(Frame& frame, const ops::RunScope& run, ir::CallListener* listener) const {
   Arguments inputs(num_parameters);
-  for (const Argument& argument : arguments) inputs[argument.parameter] = &frame.tensors[argument.slot];
+  for (const Argument& argument : arguments) {
+    Tensor& tensor = frame.tensors[argument.slot];
+    if (!CanRead(tensor)) tensor.MoveToHost();
+    inputs[argument.parameter] = &tensor;
+  }
   TensorScratch scratch(num_results);
   const std::span<Tensor> results = scratch.get();
   if (!variables.empty()) {
@@ -146,8 +158,10 @@ bool Segment::Run(Frame& frame, const ops::RunScope& run, ir::CallListener* list
 }
 
 bool Segment::Matches(std::span<const Tensor* const> program_arguments) const {
-  return std::all_of(guards.begin(), guards.end(),
-                     [&](const Guard& guard) { return guard.Holds(*program_arguments[guard.slot]); });
+  return std::all_of(guards.begin(), guards.end(), [&](const Guard& guard) {
+    const Tensor& argument = *program_arguments[guard.slot];
+    return guard.Holds(argument) && CanRead(argument);
+  });
 }
 
 void Segment::Run(std::span<const Tensor* const> program_arguments, std::span<Tensor> program_results,

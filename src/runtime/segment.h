@@ -79,8 +79,14 @@ struct Segment {
   void Run(std::span<const Tensor* const> program_arguments, std::span<Tensor> program_results,
            const Cancellation& cancellation) const;
 
+  // Whether the plan can take the tensor where it lies.
+  bool CanRead(const Tensor& tensor) const { return tensor.is_on_host() || tensor.memory() == memory; }
+
   // Whether its plan alone takes the program's arguments to the program's results.
   bool is_whole_program = false;
+  // Whether it holds a loop that updates variables and can fail. It then leaves them alone until it has
+  // succeeded, and otherwise its steps are run again from the host, so that the earlier updates stand.
+  bool replays_on_failure = false;
   // If an instrument added alarms: the engine's alarms_version() then.
   std::optional<uint64_t> alarms_version;
   // The first step after it. A segment of no steps says that this one runs on the host.
@@ -94,6 +100,8 @@ struct Segment {
   // Variables that it only reads, but that had been written too lately to be captured.
   std::vector<const ops::Variable*> unsettled;
 
+  // Where the plan's results lie; null for the host.
+  DeviceMemory* memory = nullptr;
   // Null if there is nothing to compute.
   std::unique_ptr<ir::Executable> plan;
   std::vector<Argument> arguments;

@@ -9,15 +9,17 @@
 namespace millrace {
 
 struct Session::State {
-  State(FunctionLibrary& library, Workers workers) : engine(library, resources, node_states, workers) {}
+  State(FunctionLibrary& library, const SessionConfig& config)
+      : devices(config), engine(library, resources, node_states, Workers(config.intra_op_threads), devices) {}
 
   std::unique_ptr<runtime::Engine> EngineWith(FunctionLibrary& library, const Audience& audience) {
-    auto made = std::make_unique<runtime::Engine>(library, resources, node_states, engine.workers());
+    auto made = std::make_unique<runtime::Engine>(library, resources, node_states, engine.workers(), devices);
     for (const auto& instrument : engine.instruments()) made->Add(instrument);
     for (const auto& instrument : audience.instruments) made->Add(instrument);
     return made;
   }
 
+  const runtime::LocalDevices devices;
   ops::ResourceStore resources;
   ops::ResourceStore node_states;
   runtime::Engine engine;
@@ -70,7 +72,7 @@ Error WithFeedHints(const Error& error, std::span<const Output> feeds, std::span
 // Clients write into the tensors that they get, which must not reach a variable or a constant.
 void MakeExclusive(Tensor& result) {
   const bool is_aligned = std::bit_cast<uintptr_t>(result.bytes()) % kBufferAlignment == 0;
-  if (!result.is_unique() || !is_aligned) result = result.Clone();
+  if (!result.is_unique() || !is_aligned || !result.is_on_host()) result = result.Clone();
 }
 
 }  // namespace
@@ -78,7 +80,7 @@ void MakeExclusive(Tensor& result) {
 Session::Session(std::shared_ptr<Graph> graph, SessionConfig config)
     : graph_(std::move(graph)),
       config_(std::move(config)),
-      state_(std::make_unique<State>(graph_->library(), Workers(config_.intra_op_threads))) {}
+      state_(std::make_unique<State>(graph_->library(), config_)) {}
 
 Session::~Session() = default;
 

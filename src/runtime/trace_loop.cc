@@ -63,6 +63,7 @@ class LoopAttempt {
 
   // On success the state holds the loop's outputs.
   bool Trace() {
+    if (condition_program_.results.size() > 1) throw NeverLowerable();
     AddCarriedOperands();
     const std::vector<Traced> verdict = condition_.TraceProgram(condition_program_, Arguments(condition_));
     std::vector<Traced> next = body_.TraceProgram(body_program_, Arguments(body_));

@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "cpu/compile.h"
+#include "devices/discovery.h"
 #include "ops/state/tensor_list.h"
 #include "runtime/tracer.h"
 
@@ -30,19 +30,30 @@ class SegmentTracer final : public Tracer {
   SegmentTracer(const Program& program, const Frame& frame, Engine& engine, VariableSet& written)
       : Tracer(engine, 0), environment_{program}, frame_(frame), written_(written) {}
 
-  // A plan that fails assigns nothing. So a step that can fail starts a new segment if it follows an update.
+  bool Takes(const Step& step) const {
+    return !is_closed_ && !step.ends_segments() &&
+           (device_ == nullptr || step.device == nullptr || step.device == device_);
+  }
+
+  // A plan that fails assigns nothing, yet an update must stand if a step that waited for it fails. So such a
+  // step starts a new segment, and a branch that holds both is left to the host.
   void Trace(int index) {
     const Step& step = environment_.program.steps[index];
-    if (!step.follows_update || !has_written_) return TraceStep(environment_, step);
+    const bool follows_write = step.follows_update && writes_ > 0;
+    const int earlier_writes = writes_;
     const size_t start = builder().size();
     try {
       TraceStep(environment_, step);
     } catch (const Error&) {
-      throw ops::NotLowerable();
+      if (follows_write || (writes_ > earlier_writes && !step.callees.empty())) throw ops::NotLowerable();
+      throw;
     }
-    for (size_t id = start; id < builder().size(); ++id) {
-      if (HasEffects(builder()[id])) throw ops::NotLowerable();
+    const bool writes_inside = writes_ > earlier_writes && !step.callees.empty();
+    if ((follows_write || writes_inside) && AnyFrom(start, [](const auto& x) { return HasEffects(x); })) {
+      if (follows_write || step.role != ops::Role::kWhile) throw ops::NotLowerable();
+      segment_->replays_on_failure = true;
     }
+    if (step.device != nullptr) Place(step, start);
   }
 
   // Whether a variable was taken as a constant before the write to it came to light.
@@ -65,11 +76,15 @@ class SegmentTracer final : public Tracer {
     for (const auto& [variable, state] : variables_) AddVariable(variable, state, options);
     segment_->num_results = static_cast<int>(results_.size());
     ir::ComputationPtr computation = builder().Finish(results_);
+    if (segment_->replays_on_failure) options.donations.clear();
     if (extent == Extent::kLongest) AddAlarms(computation, options);
     const auto& instructions = computation->instructions();
     if (!results_.empty() ||
         std::any_of(instructions.begin(), instructions.end(), [](const auto& x) { return HasEffects(*x); })) {
-      segment_->plan = cpu::Compile(computation, options);
+      const bool fits = device_ != nullptr && (device_ == &TheCpu() || CanRun(*device_, *computation));
+      Device& device = fits ? *device_ : TheCpu();
+      segment_->plan = device.Compile(computation, options);
+      segment_->memory = device.memory();
     }
     segment_->is_whole_program = first == 0 && IsWholeProgram();
     return segment_;
@@ -93,7 +108,7 @@ class SegmentTracer final : public Tracer {
     if (variable->is_settled() && !written_.contains(variable.get())) {
       variable->NoteCapturedLocked();
       segment_->captures.push_back({variable.get(), variable->version()});
-      return state.current = builder().Constant(value);
+      return state.current = builder().Constant(value.OnHost());
     }
     return state.current = state.parameter = NewParameter(value);
   }
@@ -104,7 +119,8 @@ class SegmentTracer final : public Tracer {
     written_.insert(variable.get());
     VariableState& state = variables_[variable];
     state.current = value;
-    state.is_written = has_written_ = true;
+    state.is_written = true;
+    ++writes_;
   }
 
   const ops::Expression& Resolve(const Traced& traced) override {
@@ -120,6 +136,24 @@ class SegmentTracer final : public Tracer {
     Value current;
     bool is_written = false;
   };
+
+  bool AnyFrom(size_t start, FunctionRef<bool(const ir::Instruction&)> holds) {
+    for (size_t id = start; id < builder().size(); ++id) {
+      if (holds(builder()[id])) return true;
+    }
+    return false;
+  }
+
+  // A step may turn out to need a dtype that its device lacks. It then runs alone on the CPU, or, if it is a
+  // loop or a branch, is driven from the host.
+  void Place(const Step& step, size_t start) {
+    const bool is_first = device_ == nullptr;
+    device_ = step.device;
+    if (device_ == &TheCpu() || !AnyFrom(start, [&](const auto& x) { return !CanRun(*device_, x); })) return;
+    if (!is_first || !step.callees.empty()) throw ops::NotLowerable();
+    device_ = &TheCpu();
+    is_closed_ = true;
+  }
 
   bool IsDead(const Traced& traced) override {
     if (traced.slot < 0) return Tracer::IsDead(traced);
@@ -155,7 +189,7 @@ class SegmentTracer final : public Tracer {
     if (value.is_constant()) return scratch.Constant(builder().Evaluate(value));
     if (const auto found = slot_of_parameter_.find(value.get()); found != slot_of_parameter_.end()) {
       slots.push_back(found->second);
-      return scratch.Constant(frame_.tensors[found->second]);
+      return scratch.Constant(frame_.tensors[found->second].OnHost());
     }
     const bool is_own =
         static_cast<size_t>(value->id) >= lowering_start() || value->opcode == ir::Opcode::kReshape;
@@ -256,7 +290,9 @@ class SegmentTracer final : public Tracer {
   std::unordered_map<const std::byte*, int> slot_of_handle_;
   // Ordered by address, which is the order of locking.
   std::map<VariablePtr, VariableState> variables_;
-  bool has_written_ = false;
+  int writes_ = 0;
+  Device* device_ = nullptr;
+  bool is_closed_ = false;
   ir::Values results_;
 };
 
@@ -285,7 +321,7 @@ std::shared_ptr<const Segment> TraceSegment(const Program& program, int first, c
     int end = first;
     try {
       tracer.Trace(first);
-      for (++end; extent == Extent::kLongest && end < limit && !program.steps[end].ends_segments(); ++end)
+      for (++end; extent == Extent::kLongest && end < limit && tracer.Takes(program.steps[end]); ++end)
         tracer.Trace(end);
       if (!tracer.captured_a_written_variable()) segment = tracer.Finish(first, end, extent);
     } catch (const NeedsValue&) {

@@ -66,7 +66,7 @@ class SignatureTracer final : public runtime::Tracer {
 
   Resource& ResourceOf(const VariablePtr& variable) {
     if (const auto found = places_.find(variable); found != places_.end()) return resources_[found->second];
-    const Tensor initial = variable->Read();
+    const Tensor initial = variable->Read().OnHost();
     if (IsObject(initial.dtype())) throw ops::NotLowerable();
     resources_.push_back({variable, initial, builder().Parameter(ir::TypeOf(initial))});
     places_[variable] = resources_.size() - 1;

@@ -336,3 +336,56 @@ def test_lists_nested_deeper_than_the_stack_are_freed():
     g = Graph()
     (nested,) = counted_loop(g, int32(200_000), wrap, [empty(g)])
     assert Session(g).run(g.op("TensorListLength", nested)) == 1
+
+
+def test_the_updates_of_a_loop_stand_when_a_later_iteration_fails():
+    def step(f, i, variable, divisor):
+        update = f.op("AssignAddVariableOp", variable, np.ones(100, int32))
+        f.effects += [update, f.op("FloorDiv", i, f.op("Sub", divisor, i), after=[update])]
+        return [variable, divisor]
+
+    g = Graph()
+    variable, zero_at = g.op("VarHandleOp", dtype=int32, shape=[100], shared_name="v"), g.placeholder(int32)
+    done, _ = counted_loop(g, g.constant(int32(10)), step, [variable, zero_at])
+    session, value = Session(g), g.op("ReadVariableOp", variable, dtype=int32)
+    session.run([], targets=[g.op("AssignVariableOp", variable, np.zeros(100, int32))])
+    session.run([], {zero_at: int32(-1)}, [done])
+    for want in (14, 18):
+        with raises(Code.INVALID_ARGUMENT, "zero"):
+            session.run([], {zero_at: int32(3)}, [done])
+        assert_array_equal(session.run(value), np.full(100, want))
+
+
+@pytest.mark.parametrize("divisor", [int32(0), int32([1, 2, 3])])
+def test_the_update_in_a_branch_stands_when_the_branch_then_fails(divisor):
+    def update_and_divide(f, variable, y):
+        update = f.op("AssignAddVariableOp", variable, int32(1))
+        return [f.op("FloorDiv", int32([6, 6]), y, after=[update])]
+
+    g = Graph()
+    variable, y = g.op("VarHandleOp", dtype=int32, shape=[], shared_name="v"), g.placeholder(int32)
+    branch = function(update_and_divide, RESOURCE, int32)
+    quotient = g.op("If", True, [variable, y], Tout=[int32], then_branch=branch, else_branch=branch)
+    session = Session(g)
+    session.run([], targets=[g.op("AssignVariableOp", variable, int32(0))])
+    with raises(Code.INVALID_ARGUMENT):
+        session.run(quotient, {y: divisor})
+    assert_array_equal(session.run(quotient, {y: int32(3)}), [2, 2])
+    assert session.run(g.op("ReadVariableOp", variable, dtype=int32)) == 2
+
+
+def test_the_body_sees_the_value_that_a_stateful_condition_saw():
+    def enter(x, is_constant):
+        return g.op("Enter", x, frame_name="frame", is_constant=is_constant)
+
+    g = Graph()
+    counter = g.op("VarHandleOp", dtype=int32, shape=[], shared_name="counter")
+    start = enter(int32(0), False)
+    total = g.op("Merge", [start, start])[0]
+    ticket = g.op("ResourceCountUpTo", enter(counter, True), limit=100, T=int32, after=[total])
+    finished, going = g.op("Switch", total, g.op("LoopCond", g.op("Less", ticket, enter(int32(4), True))))
+    checked("TF_UpdateEdge", g, g.op("NextIteration", g.op("AddV2", going, ticket)), Port(total.oper, 1))
+    session = Session(g)
+    session.run([], targets=[g.op("AssignVariableOp", counter, int32(0))])
+    assert session.run(g.op("Exit", finished)) == 0 + 1 + 2 + 3
+    assert session.run(g.op("ReadVariableOp", counter, dtype=int32)) == 5

@@ -46,8 +46,8 @@ def test_a_bad_call_is_refused_at_once_and_harms_nothing(is_async):
         context.op("Sqrt", int32(1))
     with raises(Code.INVALID_ARGUMENT, "num_split"):
         context.op("Split", int32(0), float32([1, 2]))
-    with raises(Code.INVALID_ARGUMENT, "CPU:0"):
-        context.op("Neg", float32(1), device="/device:GPU:0")
+    with raises(Code.INVALID_ARGUMENT, "there is no device"):
+        context.op("Neg", float32(1), device="/device:GPU:99")
     assert context.op("Neg", float32(1)).numpy() == -1
 
 

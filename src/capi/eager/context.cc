@@ -1,6 +1,7 @@
 #include "capi/devices.h"
 #include "capi/eager/eager.h"
 #include "capi/graph.h"
+#include "devices/discovery.h"
 #include "eager/lent_buffers.h"
 #include "proto/wire.h"
 
@@ -45,7 +46,7 @@ void TFE_DeleteContext(TFE_Context* ctx) {
 uint64_t TFE_GetContextId(TFE_Context* ctx) { return ctx->context.id(); }
 
 TF_DeviceList* TFE_ContextListDevices(TFE_Context* ctx, TF_Status* status) {
-  return Guard(status, [&] { return new TF_DeviceList(LocalCpuDevices(ContextOf(ctx).device_count())); });
+  return Guard(status, [&] { return new TF_DeviceList(DeviceListOf(ContextOf(ctx).devices())); });
 }
 
 void TFE_ContextClearCaches(TFE_Context* ctx) {
@@ -112,7 +113,10 @@ void TFE_ContextSetAsyncForThread(TFE_Context* ctx, unsigned char enable, TF_Sta
 }
 
 void TFE_ContextAsyncWait(TFE_Context* ctx, TF_Status* status) {
-  Guard(status, [&] { ContextOf(ctx).executor()->Wait(); });
+  Guard(status, [&] {
+    ContextOf(ctx).executor()->Wait();
+    SynchronizeDevices();
+  });
 }
 
 void TFE_ContextAsyncClearError(TFE_Context* ctx) { ctx->context.executor()->ClearError(); }
@@ -128,7 +132,10 @@ bool TFE_ExecutorIsAsync(TFE_Executor* executor) { return executor->executor->is
 void TFE_ExecutorClearError(TFE_Executor* executor) { executor->executor->ClearError(); }
 
 void TFE_ExecutorWaitForAllPendingNodes(TFE_Executor* executor, TF_Status* status) {
-  Guard(status, [&] { Deref(executor, "executor").executor->Wait(); });
+  Guard(status, [&] {
+    Deref(executor, "executor").executor->Wait();
+    SynchronizeDevices();
+  });
 }
 
 void TFE_ContextSetExecutorForThread(TFE_Context* ctx, TFE_Executor* executor) {

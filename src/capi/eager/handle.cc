@@ -12,7 +12,7 @@ struct TFE_TensorDebugInfo {
 };
 
 TFE_TensorHandle* TFE_NewTensorHandle(const TF_Tensor* t, TF_Status* status) {
-  return Guard(status, [&] { return ToTfHandle(new eager::Handle(ShareTensor(t), 0)); });
+  return Guard(status, [&] { return ToTfHandle(new eager::Handle(ShareTensor(t), runtime::NamedCpu())); });
 }
 
 void TFE_DeleteTensorHandle(TFE_TensorHandle* h) {
@@ -45,11 +45,11 @@ int64_t TFE_TensorHandleDim(TFE_TensorHandle* h, int dim_index, TF_Status* statu
 }
 
 const char* TFE_TensorHandleDeviceName(TFE_TensorHandle* h, TF_Status* status) {
-  return Guard(status, [&] { return eager::DeviceName(HandleOf(h).device()).c_str(); });
+  return Guard(status, [&] { return HandleOf(h).device().name.c_str(); });
 }
 
 const char* TFE_TensorHandleBackingDeviceName(TFE_TensorHandle* h, TF_Status* status) {
-  return TFE_TensorHandleDeviceName(h, status);
+  return Guard(status, [&] { return HandleOf(h).backing_device().name.c_str(); });
 }
 
 void TFE_TensorHandleGetStatus(TFE_TensorHandle* h, TF_Status* status) {
@@ -63,6 +63,7 @@ TFE_TensorHandle* TFE_TensorHandleCopySharingTensor(TFE_TensorHandle* h, TF_Stat
 TF_Tensor* TFE_TensorHandleResolve(TFE_TensorHandle* h, TF_Status* status) {
   return Guard(status, [&] {
     const Tensor& tensor = HandleOf(h).Wait();
+    if (!tensor.is_on_host()) return NewTensor(tensor.OnHost());
     // Clients free the elements of the strings that they resolve.
     const bool may_share = !HandleOf(h).is_borrowed() && tensor.dtype() != DType::kString &&
                            std::bit_cast<uintptr_t>(tensor.bytes()) % kBufferAlignment == 0;

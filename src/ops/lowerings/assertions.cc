@@ -34,11 +34,11 @@ Value CheckNumerics(OpContext& op) {
   constexpr const char* kKinds[2][8] = {
       {"", "Inf", "Inf", "Inf", "NaN", "Inf and NaN", "Inf and NaN", "Inf and NaN"},
       {"", "-Inf", "+Inf", "-Inf and +Inf", "NaN", "-Inf and NaN", "+Inf and NaN", "-Inf, +Inf, and NaN"}};
-  const Tensor kinds(DType::kString, {8});
-  for (int i = 0; i < kinds.size(); ++i)
-    kinds.CopyFrom(i, Tensor::String(kKinds[op.op_name() == "CheckNumerics" ? 0 : 1][i]), 0, 1);
-  Check(Equal(found, 0), Code::kInvalidArgument, "{} : Tensor had {} values",
-        {label, Gather(op.builder().Constant(kinds), found)});
+  for (int kind = 1; kind < 8; ++kind) {
+    Check(NotEqual(found, kind), Code::kInvalidArgument,
+          fmt::format("{{}} : Tensor had {} values", kKinds[op.op_name() == "CheckNumerics" ? 0 : 1][kind]),
+          {label});
+  }
   return x;
 }
 
