@@ -144,6 +144,7 @@ class LoopMaker {
   void Make() {
     if (frame_.loop_cond < 0) return MakeStraight();
     loop_.origin = std::make_shared<ir::Origin>(ir::Origin{frame_.name, "While"});
+    loop_.device = graph_.nodes[frame_.loop_cond].device;
     for (const int id : frame_.merges) AddVariable(id);
     for (const int id : frame_.enters) AddInvariant(id);
     for (const int id : frame_.exits) AddExit(id);
@@ -217,13 +218,48 @@ class LoopMaker {
   std::unordered_map<int, int> position_;
 };
 
-// The body must not repeat an effect that the condition has had.
-void DropEffectsOfCondition(const FlatGraph& graph, FlatNode& loop) {
-  std::vector<int>& effects = loop.regions[1].targets;
-  if (effects.empty()) return;
-  const std::vector<int> order = PostOrder(graph, loop.regions[0]);
-  const std::unordered_set<int> condition(order.begin(), order.end());
-  std::erase_if(effects, [&](int id) { return condition.contains(id); });
+bool HasState(const FlatNode& node) {
+  if (node.reads_ref || !node.regions.empty()) return true;
+  if (node.node == nullptr || node.role == Role::kForward) return false;
+  return node.node->op_def().is_stateful ||
+         std::ranges::any_of(node.node->input_types(), [](ArgType type) { return type.is_ref; });
+}
+
+// The nodes of the region that would not do the same if they ran a second time.
+std::unordered_set<int> Unrepeatable(const FlatGraph& graph, const std::vector<int>& order) {
+  std::unordered_set<int> found;
+  for (const int id : order) {
+    const FlatNode& node = graph.nodes[id];
+    if (HasState(node) || std::ranges::any_of(node.controls, [&](int c) { return found.contains(c); }) ||
+        std::ranges::any_of(node.inputs, [&](Port input) { return found.contains(input.node); })) {
+      found.insert(id);
+    }
+  }
+  return found;
+}
+
+// A body recomputes what it shares with its condition, but must not repeat an effect. Such values become
+// further results of the condition, and further arguments of the body.
+void ShareStatefulWork(FlatGraph& graph, int loop) {
+  Region& condition = graph.nodes[loop].regions[0];
+  Region& body = graph.nodes[loop].regions[1];
+  const std::vector<int> order = PostOrder(graph, condition);
+  const std::unordered_set<int> shared = Unrepeatable(graph, order);
+  if (shared.empty()) return;
+  const auto has_run = [&](int id) { return shared.contains(id); };
+  std::erase_if(body.targets, has_run);
+  for (const int id : PostOrder(graph, body)) {
+    if (has_run(id)) continue;
+    FlatNode& node = graph.nodes[id];
+    node.controls.resize(std::remove_if(node.controls.begin(), node.controls.end(), has_run) -
+                         node.controls.begin());
+    for (Port& input : node.inputs) {
+      if (!has_run(input.node)) continue;
+      condition.results.push_back(input);
+      input = {body.arguments.emplace_back(static_cast<int>(graph.nodes.size())), 0};
+      graph.nodes.push_back({.num_outputs = 1});
+    }
+  }
 }
 
 }  // namespace
@@ -237,7 +273,9 @@ void StructureLoops(FlatGraph& graph) {
   for (const Frame& frame : FrameFinder(graph).Find()) LoopMaker(graph, frame).Make();
   for (FlatNode& node : graph.nodes) {
     if (node.role == Role::kNextIteration || node.role == Role::kLoopCond) node.role = Role::kForward;
-    if (!node.regions.empty()) DropEffectsOfCondition(graph, node);
+  }
+  for (int id = 0; id < std::ssize(graph.nodes); ++id) {
+    if (!graph.nodes[id].regions.empty()) ShareStatefulWork(graph, id);
   }
 }
 
