@@ -44,3 +44,13 @@ target_link_options(tsan_handles PRIVATE -fsanitize=thread)
 # The core holds no GPU code.
 file(GLOB gpu_runtime CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/runtime/*.cc)
 target_sources(test_gpu_runtime PRIVATE ${gpu_runtime})
+
+# tests/python/test_mpi.py runs this under mpirun.
+if(TARGET millrace_mpi)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET REQUIRED COMPONENTS CXX)
+  add_executable(mpi_scenarios EXCLUDE_FROM_ALL service/mpi/scenarios.cc)
+  target_link_libraries(mpi_scenarios PRIVATE test_options millrace MPI::MPI_CXX GTest::gtest_main)
+  add_dependencies(mpi_scenarios millrace_mpi)
+  add_dependencies(tests mpi_scenarios)
+endif()

@@ -432,6 +432,12 @@ struct ServiceOptions {
   int cpu_devices = 1;
   // How many threads the replicas of one execution share; 0 for one on each core.
   int threads = 0;
+  // How many GPU or SYCL devices there are at least, once they are asked for. If fewer are found, these share
+  // them in turn.
+  int other_devices = 0;
+  // Under mpirun, whether replicas are spread over the processes. All must then make the same executions and
+  // transfers from devices, in the same order.
+  bool spans_mpi_job = true;
 };
 
 // Safe from many threads. Its destructor waits for what has been started.
@@ -442,9 +448,14 @@ class Service {
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 
-  // "CPU:0", "CPU:1" and so on.
+  // The rank and size of the MPI job that it spans, or else 0 and 1.
+  int process_index() const;
+  int process_count() const;
+
+  // "CPU:0", "CPU:1" and so on, and then those of the other types that FindDevices has been asked for.
   std::vector<std::string> devices() const;
-  // The named device, and as many after it as the replicas need. "CPU" means "CPU:0".
+  // The named device, and as many after it as the replicas need. "CPU" means "CPU:0", and so for "GPU" and
+  // "SYCL".
   DeviceHandle FindDevices(std::string_view first, int replicas = 1) const;
 
   // The same value for every replica.

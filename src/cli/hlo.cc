@@ -56,8 +56,9 @@ void Report(const service::Literal& result, int replica, const HloArguments& arg
 }
 
 void RunModule(const HloArguments& arguments) {
-  service::Service service(
-      {.cpu_devices = std::max(arguments.replicas, AvailableCores()), .threads = arguments.threads});
+  service::Service service({.cpu_devices = std::max(arguments.replicas, AvailableCores()),
+                            .threads = arguments.threads,
+                            .other_devices = std::max(arguments.replicas, 0)});
   const service::ExecuteOptions options = {service.FindDevices(arguments.device, arguments.replicas)};
   const std::string text = ReadFile(arguments.path);
   const Stopwatch compiling;
@@ -67,9 +68,14 @@ void RunModule(const HloArguments& arguments) {
 
   const std::vector<DataHandle> inputs = TransferInputs(service, computation, arguments, options.on);
   const DataHandle result = service.Execute(computation, inputs, options);
-  for (int replica = 0; replica < arguments.replicas; ++replica)
-    Report(service.TransferFromDevice(result, replica), replica, arguments);
+  for (int replica = 0; replica < arguments.replicas; ++replica) {
+    const service::Literal value = service.TransferFromDevice(result, replica);
+    if (service.process_index() == 0) Report(value, replica, arguments);
+  }
   if (!arguments.bench_seconds) return;
+  // Each process would stop by its own clock.
+  Require(service.process_count() == 1 || arguments.replicas == 1,
+          "--bench cannot time replicas under mpirun");
   const std::vector<float> times = TimeRuns(
       [&] { service.Unregister(service.Execute(computation, inputs, options)); }, *arguments.bench_seconds);
   fmt::print("{{\"compile_ms\": {:.6g}, \"median_ms\": {:.6g}, \"runs\": {}}}\n", compile_seconds * 1e3,

@@ -28,27 +28,21 @@ Value LookUp(FunctionBuilder& builder, DType dtype, const Dims& table) {
   return Gather(builder.ir().Ints(dtype, table), Cast(builder.ReplicaId(), DType::kI32));
 }
 
-// Of each value, the part along the axis that belongs to this replica's place among its peers.
-Values OwnParts(FunctionBuilder& builder, Values values, const ReplicaLists& peers, int axis) {
-  axis = CanonicalAxis(axis, values[0].rank());
-  Dims sizes = values[0].dims();
-  const int64_t count = std::ssize(peers[0]);
+// x cut along the axis into `count` parts, as rows.
+Value PartsOf(Value x, int axis, int64_t count) {
+  axis = CanonicalAxis(axis, x.rank());
+  Dims sizes = x.dims();
   Require(sizes[axis] % count == 0, "axis {} of shape {} cannot be split among {} replicas", axis, sizes,
           count);
   sizes[axis] /= count;
-  Dims offsets;
-  for (const std::vector<int>& group : peers)
-    offsets.push_back((std::find(group.begin(), group.end(), std::ssize(offsets)) - group.begin()) *
-                      sizes[axis]);
-  Values starts(sizes.size(), builder.ir().Zeros(DType::kI64, {}));
-  starts[axis] = LookUp(builder, DType::kI64, offsets);
-  for (Value& value : values) value = DynamicSlice(value, starts, sizes);
-  return values;
+  sizes.insert(sizes.begin() + axis, count);
+  return MoveAxis(Reshape(x, sizes), axis, 0);
 }
 
+// Of each peer's x, the part along the axis that belongs to this replica's place among them.
 Values ExchangeParts(FunctionBuilder& builder, Value x, const Groups& groups, int axis) {
   const ReplicaLists peers = PeersOf(groups, builder.replicas());
-  return OwnParts(builder, builder.Exchange(x, peers), peers, axis);
+  return builder.Exchange(PartsOf(x, axis, std::ssize(peers[0])), peers, /*deals_rows=*/true);
 }
 
 Value JoinAll(const Values& parts, Join join) {
@@ -58,7 +52,17 @@ Value JoinAll(const Values& parts, Join join) {
 }  // namespace
 
 Value AllReduce(FunctionBuilder& builder, Value x, const Groups& groups, Join join) {
-  return JoinAll(builder.Exchange(x, PeersOf(groups, builder.replicas())), join);
+  // Copying this much takes about as long as the replicas take to meet once more.
+  constexpr int64_t kLeastBytesToSplit = 128 << 10;
+  const ReplicaLists peers = PeersOf(groups, builder.replicas());
+  const int64_t count = std::ssize(peers[0]);
+  const int64_t size = x->type.size();
+  if (count <= 2 || size < kLeastBytesToSplit / ElementSize(x.dtype()))
+    return JoinAll(builder.Exchange(x, peers), join);
+  // Each replica joins one part, so that it moves twice the array however many there are.
+  const Value padded = PadAxis(Flatten(x), 0, 0, 0, RoundUp(size, count) - size);
+  const Value joined = AllGather(builder, ReduceScatter(builder, padded, groups, 0, join), groups, 0);
+  return Reshape(SliceAxis(joined, 0, 0, size), x.dims());
 }
 
 Value AllGather(FunctionBuilder& builder, Value x, const Groups& groups, int axis) {
@@ -91,7 +95,7 @@ Value CollectivePermute(FunctionBuilder& builder, Value x, const std::vector<Dim
 }
 
 Value OwnPart(FunctionBuilder& builder, Value x, int axis) {
-  return OwnParts(builder, {x}, PeersOf({}, builder.replicas()), axis)[0];
+  return Gather(PartsOf(x, axis, builder.replicas()), Cast(builder.ReplicaId(), DType::kI32));
 }
 
 }  // namespace millrace::hlo

@@ -151,11 +151,12 @@ Value FunctionBuilder::ReplicaId() {
   return AddStep(HostStep::ReplicaId(), {}, {ir::Type{DType::kU32, {}}})[0];
 }
 
-Values FunctionBuilder::Exchange(Value x, ReplicaLists sources) {
+Values FunctionBuilder::Exchange(Value x, ReplicaLists sources, bool deals_rows) {
   function_.replicas = replicas_;
-  if (replicas_ == 1) return {x};
-  const std::vector<ir::Type> types(sources[0].size(), x->type);
-  return AddStep(HostStep::Exchange{std::move(sources)}, {x}, types);
+  const ir::Type type = {x.dtype(), x.dims().from(deals_rows ? 1 : 0)};
+  if (replicas_ == 1) return {Reshape(x, type.dims)};
+  const std::vector<ir::Type> types(sources[0].size(), type);
+  return AddStep(HostStep::Exchange{std::move(sources), type, deals_rows}, {x}, types);
 }
 
 Values FunctionBuilder::AddStep(HostStep::Action action, const Values& operands,

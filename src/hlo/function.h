@@ -33,6 +33,10 @@ struct HostStep {
   // Gives replica r the one operand of each replica in sources[r]. Every collective is this and some IR.
   struct Exchange {
     ReplicaLists sources;
+    // Of each output.
+    ir::Type type;
+    // Whether replica r gets only a row of each operand: the one at its own place in sources[r].
+    bool deals_rows;
   };
   // An IR while or conditional, for callees that have host steps of their own.
   struct Loop {
@@ -89,7 +93,7 @@ class FunctionBuilder {
 
   Value ReplicaId();
   // The value of x on each of this replica's sources.
-  Values Exchange(Value x, ReplicaLists sources);
+  Values Exchange(Value x, ReplicaLists sources, bool deals_rows = false);
 
   // The builder and its values must not be used afterwards.
   FunctionPtr Finish(const Nest& result);

@@ -1,0 +1,8 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(NOT MPI_CXX_FOUND)
+  message(NOTICE "MPI was not found, so service replicas will not span processes")
+  return()
+endif()
+
+millrace_module(mpi SOURCES world.cc LIBRARIES MPI::MPI_CXX)

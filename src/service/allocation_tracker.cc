@@ -31,10 +31,14 @@ std::shared_ptr<const Allocation> AllocationTracker::Resolve(uint64_t handle) co
 
 std::vector<uint64_t> AllocationTracker::DeconstructTuple(uint64_t handle) {
   const std::shared_ptr<const Allocation> tuple = Resolve(handle);
-  std::vector<uint64_t> handles(tuple->replicas[0].elements().size());
+  const auto& spread_shape = tuple->spread_shape;
+  std::vector<uint64_t> handles(spread_shape ? spread_shape->elements().size()
+                                             : tuple->replicas[0].elements().size());
   for (size_t i = 0; i < handles.size(); ++i) {
     Allocation element = {tuple->devices};
-    for (const Buffers& replica : tuple->replicas) element.replicas.push_back(replica.elements()[i]);
+    if (spread_shape) element.spread_shape = spread_shape->elements()[i];
+    for (const Buffers& replica : tuple->replicas)
+      element.replicas.push_back(replica.is_tuple() ? replica.elements()[i] : Buffers());
     handles[i] = Register(std::move(element));
   }
   return handles;

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <shared_mutex>
 #include <unordered_map>
 #include <vector>
 
 #include "base/tensor.h"
 #include "hlo/tree.h"
+#include "ir/computation.h"
 
 namespace millrace::service {
 
@@ -16,6 +18,8 @@ using Buffers = hlo::Tree<Tensor>;
 struct Allocation {
   std::vector<int> devices;
   std::vector<Buffers> replicas;
+  // Set if the replicas are spread over the processes of a job. Those of the others are then left unset.
+  std::optional<hlo::Tree<ir::Type>> spread_shape;
 };
 
 // Owns what data handles name. Safe from many threads.

@@ -2,35 +2,31 @@
 
 namespace millrace::service {
 
-std::shared_ptr<const Executable> CompilationCache::Get(const hlo::FunctionPtr& function, BackEnd back_end,
-                                                        int threads) {
+std::shared_ptr<const Executable> CompilationCache::Get(const hlo::FunctionPtr& function,
+                                                        millrace::Device& device, int threads) {
   // The entry stays for as long as the caller holds the function.
-  Entry& entry = EntryOf(function, back_end, threads);
+  Entry& entry = EntryOf(function, device, threads);
   const std::lock_guard lock(entry.compiling);
   if (!entry.executable) {
-    const auto compile = [&](const ir::ComputationPtr& computation) {
-      return back_end(computation, {Workers(threads)});
-    };
-    int tags = 0;
-    entry.executable = std::make_shared<const Executable>(*function, compile, tags);
+    Executable::Target target = {device, {Workers(threads)}};
+    entry.executable = std::make_shared<const Executable>(*function, target);
     ++compilation_count_;
   }
   return entry.executable;
 }
 
-CompilationCache::Entry& CompilationCache::EntryOf(const hlo::FunctionPtr& function, BackEnd back_end,
+CompilationCache::Entry& CompilationCache::EntryOf(const hlo::FunctionPtr& function, millrace::Device& device,
                                                    int threads) {
   const std::lock_guard lock(mutex_);
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
-    if (entry->back_end != back_end || entry->threads != threads || entry->function.lock() != function)
-      continue;
+    if (entry->device != &device || entry->threads != threads || entry->function.lock() != function) continue;
     entries_.splice(entries_.begin(), entries_, entry);
     return *entry;
   }
   entries_.remove_if([](const Entry& entry) { return entry.function.expired(); });
   Entry& entry = entries_.emplace_front();
   entry.function = function;
-  entry.back_end = back_end;
+  entry.device = &device;
   entry.threads = threads;
   return entry;
 }

@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 
-#include "service/devices.h"
 #include "service/executable.h"
 
 namespace millrace::service {
@@ -14,19 +13,20 @@ namespace millrace::service {
 // nobody waits for another function's.
 class CompilationCache {
  public:
-  std::shared_ptr<const Executable> Get(const hlo::FunctionPtr& function, BackEnd back_end, int threads);
+  std::shared_ptr<const Executable> Get(const hlo::FunctionPtr& function, millrace::Device& device,
+                                        int threads);
   int64_t compilation_count() const { return compilation_count_; }
 
  private:
   struct Entry {
     std::weak_ptr<const hlo::Function> function;
-    BackEnd back_end;
+    const millrace::Device* device;
     int threads;
     std::mutex compiling;
     std::shared_ptr<const Executable> executable;
   };
 
-  Entry& EntryOf(const hlo::FunctionPtr& function, BackEnd back_end, int threads);
+  Entry& EntryOf(const hlo::FunctionPtr& function, millrace::Device& device, int threads);
 
   std::mutex mutex_;
   // Most recently used first.

@@ -1,41 +1,49 @@
 #pragma once
 
 #include <deque>
-#include <memory>
+#include <shared_mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "ir/executable.h"
+#include "devices/device.h"
 #include "service/work_queue.h"
 
 namespace millrace::service {
 
-using BackEnd = std::unique_ptr<ir::Executable> (*)(const ir::ComputationPtr&, const ir::CompileOptions&);
-
+// Where one replica runs. Several may share the hardware.
 struct Device {
-  Device(std::string name, BackEnd back_end) : name(std::move(name)), back_end(back_end) {}
+  Device(millrace::Device& hardware, int index)
+      : name(fmt::format("{}:{}", hardware.description().type, index)), index(index), hardware(hardware) {}
 
-  std::string name;
-  BackEnd back_end;
+  const std::string name;
+  // Among those of its type.
+  const int index;
+  millrace::Device& hardware;
   WorkQueue queue;
 };
 
-// A service's devices, by number. This is the one place that chooses back ends.
+// A service's devices, by number: the CPU's, and then those of each other type from the first time that it is
+// asked for. Safe from many threads.
 class Devices {
  public:
-  explicit Devices(int cpu_count);
+  // A type that has fewer than `least_of_others` devices gets that many, which share them in turn.
+  Devices(int cpu_count, int least_of_others);
 
-  Device& operator[](int number) { return devices_[number]; }
-  const Device& operator[](int number) const { return devices_[number]; }
+  Device& operator[](int number);
   std::vector<std::string> names() const;
 
-  // Throws NOT_FOUND, listing the names.
-  int Find(std::string_view name) const;
-  // Throws INVALID_ARGUMENT unless there are some, and they all exist, differ, and have one back end.
+  // The named device, and those of its type that follow it. Throws NOT_FOUND, listing the names.
+  std::vector<int> FindFrom(std::string_view name);
+  // Throws INVALID_ARGUMENT unless there are some, and they all exist, differ, and are of one type.
   void Validate(const std::vector<int>& numbers) const;
 
  private:
+  // Adds the type's devices unless they are there. Returns why there are none, if so.
+  std::string Open(const std::string& type);
+
+  const int least_of_others_;
+  mutable std::shared_mutex mutex_;
   std::deque<Device> devices_;
 };
 

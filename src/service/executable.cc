@@ -1,5 +1,6 @@
 #include "service/executable.h"
 
+#include "devices/discovery.h"
 #include "ir/verifier.h"
 
 namespace millrace::service {
@@ -28,30 +29,36 @@ hlo::ReplicaLists TargetsOf(const hlo::ReplicaLists& sources) {
 
 }  // namespace
 
-Executable::Executable(const hlo::Function& function, Compiler compile, int& tags) {
+Executable::Executable(const hlo::Function& function, Target& target) : memory_(target.device.memory()) {
   ir::Verify(*function.computation);
+  if (!CanRun(target.device, *function.computation)) {
+    const auto& device = target.device.description();
+    Fail(Code::kUnimplemented, "the computation has an element type that {} ({}) lacks", device.type,
+         device.model);
+  }
   const hlo::Schedule schedule = CutIntoStages(function);
   for (const hlo::Stage& cut : schedule.stages) {
-    stages_.push_back({cut.computation ? compile(cut.computation) : nullptr, cut.inputs, cut.outputs});
-    for (const hlo::Stage::Step& step : cut.steps) stages_.back().Add(step, compile, tags);
+    stages_.push_back({cut.computation ? target.device.Compile(cut.computation, target.options) : nullptr,
+                       cut.inputs, cut.outputs});
+    for (const hlo::Stage::Step& step : cut.steps) stages_.back().Add(step, target);
   }
   results_ = schedule.results;
   slot_count_ = schedule.slot_count;
 }
 
-void Executable::Stage::Add(const hlo::Stage::Step& step, Compiler compile, int& tags) {
+void Executable::Stage::Add(const hlo::Stage::Step& step, Target& target) {
   if (std::holds_alternative<HostStep::ReplicaId>(*step.action))
     return replica_ids.push_back(step.outputs[0]);
   if (const auto* exchange = std::get_if<HostStep::Exchange>(step.action)) {
     return exchanges.push_back(
-        {tags++, step.inputs[0], step.outputs, exchange->sources, TargetsOf(exchange->sources)});
+        {target.exchange_count++, step.inputs[0], step.outputs, *exchange, TargetsOf(exchange->sources)});
   }
   const auto* loop = std::get_if<HostStep::Loop>(step.action);
   controls.push_back({loop != nullptr, {}, step.inputs, step.outputs});
   const std::vector<hlo::FunctionPtr> callees = loop != nullptr
                                                     ? std::vector{loop->condition, loop->body}
                                                     : std::get<HostStep::Choice>(*step.action).branches;
-  for (const hlo::FunctionPtr& callee : callees) controls.back().callees.emplace_back(*callee, compile, tags);
+  for (const hlo::FunctionPtr& callee : callees) controls.back().callees.emplace_back(*callee, target);
 }
 
 std::vector<Tensor> Executable::Run(std::vector<Tensor> arguments, const Replica& replica) const {
@@ -60,7 +67,7 @@ std::vector<Tensor> Executable::Run(std::vector<Tensor> arguments, const Replica
   for (const Stage& stage : stages_) {
     if (stage.plan) stage.RunPlan(slots, replica);
     for (const int slot : stage.replica_ids) slots[slot] = Tensor::Scalar<uint32_t>(replica.id);
-    stage.RunExchanges(slots, replica);
+    stage.RunExchanges(slots, replica, memory_);
     for (const Control& control : stage.controls)
       Store(control.Run(Load(slots, control.inputs), replica), slots, control.outputs);
   }
@@ -77,25 +84,41 @@ void Executable::Stage::RunPlan(std::vector<Tensor>& slots, const Replica& repli
 
 // Everything is sent before anything is awaited, so the replicas meet once however many collectives there
 // are.
-void Executable::Stage::RunExchanges(std::vector<Tensor>& slots, const Replica& replica) const {
-  for (const Exchange& exchange : exchanges) {
-    for (const int target : exchange.targets[replica.id])
-      replica.rendezvous.Send(replica.id, target, exchange.tag, slots[exchange.input]);
-  }
+void Executable::Stage::RunExchanges(std::vector<Tensor>& slots, const Replica& replica,
+                                     DeviceMemory* memory) const {
+  for (const Exchange& exchange : exchanges) exchange.Send(slots[exchange.input], replica);
   for (const Exchange& exchange : exchanges) {
     for (size_t i = 0; i < exchange.outputs.size(); ++i)
-      slots[exchange.outputs[i]] =
-          replica.rendezvous.Receive(exchange.sources[replica.id][i], replica.id, exchange.tag);
+      slots[exchange.outputs[i]] = exchange.Receive(exchange.step.sources[replica.id][i], replica).In(memory);
   }
+}
+
+void Executable::Exchange::Send(const Tensor& tensor, const Replica& replica) const {
+  for (const int target : targets[replica.id]) {
+    const std::vector<int>& peers = step.sources[target];
+    const auto row = [&] {
+      return tensor.Row(std::find(peers.begin(), peers.end(), target) - peers.begin());
+    };
+    replica.rendezvous.Send(replica.id, target, tag, step.deals_rows ? row() : tensor);
+  }
+}
+
+Tensor Executable::Exchange::Receive(int source, const Replica& replica) const {
+  Tensor tensor = replica.rendezvous.Receive(source, replica.id, tag);
+  if (ir::TypeOf(tensor) != step.type) {
+    Fail(Code::kAborted, "replica {} runs another computation: it sent {} where {} is due", source,
+         ir::TypeOf(tensor), step.type);
+  }
+  return tensor;
 }
 
 std::vector<Tensor> Executable::Control::Run(std::vector<Tensor> operands, const Replica& replica) const {
   if (!is_loop) {
     const size_t chosen =
-        std::min<size_t>(static_cast<uint32_t>(operands[0].item<int32_t>()), callees.size() - 1);
+        std::min<size_t>(static_cast<uint32_t>(operands[0].OnHost().item<int32_t>()), callees.size() - 1);
     return callees[chosen].Run({operands.begin() + 1, operands.end()}, replica);
   }
-  while (callees[0].Run(operands, replica)[0].item<bool>()) {
+  while (callees[0].Run(operands, replica)[0].OnHost().item<bool>()) {
     replica.cancellation.ThrowIfStopped();
     operands = callees[1].Run(std::move(operands), replica);
   }

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "devices/device.h"
 #include "hlo/stages.h"
-#include "ir/executable.h"
 #include "service/replica_group.h"
 
 namespace millrace::service {
@@ -13,12 +13,17 @@ namespace millrace::service {
 // function, and all replicas share it.
 class Executable {
  public:
-  using Compiler = FunctionRef<std::unique_ptr<ir::Executable>(const ir::ComputationPtr&)>;
+  // What the whole program shares while it is compiled, callees included.
+  struct Target {
+    millrace::Device& device;
+    ir::CompileOptions options;
+    int exchange_count = 0;
+  };
 
-  // `tags` counts the exchanges of the whole program, callees included.
-  Executable(const hlo::Function& function, Compiler compile, int& tags);
+  // Throws UNIMPLEMENTED if the device lacks a dtype.
+  Executable(const hlo::Function& function, Target& target);
 
-  // Takes and gives the leaves of tuples.
+  // Takes and gives the leaves of tuples, each in the memory of the device or the host.
   std::vector<Tensor> Run(std::vector<Tensor> arguments, const Replica& replica) const;
 
  private:
@@ -26,9 +31,12 @@ class Executable {
     int tag;
     int input;
     hlo::Slots outputs;
+    hlo::HostStep::Exchange step;
     // By replica.
-    hlo::ReplicaLists sources;
     hlo::ReplicaLists targets;
+
+    void Send(const Tensor& tensor, const Replica& replica) const;
+    Tensor Receive(int source, const Replica& replica) const;
   };
   struct Control {
     bool is_loop;
@@ -46,11 +54,12 @@ class Executable {
     std::vector<Exchange> exchanges;
     std::vector<Control> controls;
 
-    void Add(const hlo::Stage::Step& step, Compiler compile, int& tags);
+    void Add(const hlo::Stage::Step& step, Target& target);
     void RunPlan(std::vector<Tensor>& slots, const Replica& replica) const;
-    void RunExchanges(std::vector<Tensor>& slots, const Replica& replica) const;
+    void RunExchanges(std::vector<Tensor>& slots, const Replica& replica, DeviceMemory* memory) const;
   };
 
+  DeviceMemory* memory_;
   std::vector<Stage> stages_;
   hlo::Slots results_;
   int slot_count_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <map>
@@ -24,9 +25,24 @@ class Rendezvous {
   ~Rendezvous() = default;
 };
 
-// For replicas that are threads of this process. They share the tensors, and nothing is copied.
+// For replicas that are threads of this process. They share the tensors, and nothing is copied. What they
+// send to replicas in other processes waits in an outbox.
 class LocalRendezvous final : public Rendezvous {
  public:
+  struct Parcel {
+    int from;
+    int to;
+    int tag;
+    Tensor tensor;
+  };
+  // When none of the replicas here can go on.
+  struct Pause {
+    std::vector<Parcel> outbox;
+    // What one of them waits for, as an error would say it. Empty if all have left.
+    std::string wait;
+    std::optional<Error> failure;
+  };
+
   explicit LocalRendezvous(int replicas) : seats_(replicas) {}
 
   void Send(int from, int to, int tag, Tensor tensor) override;
@@ -37,6 +53,11 @@ class LocalRendezvous final : public Rendezvous {
   // Makes every Receive throw, now and later. The first error is kept.
   void Abort(const Error& error);
   std::optional<Error> failure() const;
+
+  // Before any replica runs: says that all but these are in other processes, where more may come from.
+  void KeepOnly(const std::vector<int>& replicas);
+  // None if they are still running after `patience`.
+  std::optional<Pause> AwaitPause(std::chrono::milliseconds patience);
 
  private:
   struct Message {
@@ -49,15 +70,21 @@ class LocalRendezvous final : public Rendezvous {
     // The sender that it is blocked on.
     std::optional<int> awaited;
     bool has_left = false;
+    bool is_elsewhere = false;
     std::condition_variable woken;
   };
 
   void AbortLocked(const Error& error);
-  void AbortIfStuckLocked();
+  bool IsPausedLocked() const;
+  std::string WaitLocked() const;
+  void NotePauseLocked();
 
   mutable std::mutex mutex_;
   std::vector<Seat> seats_;
   std::optional<Error> failure_;
+  bool is_spread_ = false;
+  std::vector<Parcel> outbox_;
+  std::condition_variable paused_;
 };
 
 }  // namespace millrace::service

@@ -28,18 +28,28 @@ class ReplicaGroup {
   // Ends the loops and collectives of all that are running, unless they are done.
   void Stop(const Error& error);
 
+  // Before any runs: says that only these replicas are in this process. The group is then not done before
+  // Conclude, whose outcome is that of all the processes and stands whatever happens here.
+  void KeepOnly(const std::vector<int>& replicas);
+  void Conclude(const std::optional<Error>& outcome);
+  LocalRendezvous& rendezvous() { return rendezvous_; }
+
   bool is_done() const;
-  std::optional<Error> failure() const { return rendezvous_.failure(); }
+  std::optional<Error> failure() const;
   // Throws the first error, once all have ended.
   void Wait() const;
 
  private:
+  void NoteEnd();
+
   int count_;
   LocalRendezvous rendezvous_;
   std::atomic<bool> is_stopped_ = false;
   mutable std::mutex mutex_;
   mutable std::condition_variable done_;
   int running_;
+  bool is_concluded_ = false;
+  std::optional<Error> outcome_;
 };
 
 }  // namespace millrace::service

@@ -1,45 +1,65 @@
-#include <numeric>
-
 #include "service/compilation_cache.h"
-#include "service/internals.h"
+#include "service/execution.h"
+#include "service/spread.h"
 
 namespace millrace::service {
-
-// It holds the arguments' buffers, so that they outlive their handles.
-struct Execution::State {
-  explicit State(const std::vector<int>& devices)
-      : group(static_cast<int>(devices.size())), result{devices, std::vector<Buffers>(devices.size())} {}
-
-  void Run(int replica) {
-    std::vector<Tensor> own = std::move(arguments[replica]);
-    group.Run(replica, [&](const Replica& self) {
-      result.replicas[replica] = function->result.Around(executable->Run(std::move(own), self));
-    });
-  }
-
-  DataHandle Wait() {
-    group.Wait();
-    std::call_once(registering, [&] { handle.id = tracker->Register(std::move(result)); });
-    return handle;
-  }
-
-  ReplicaGroup group;
-  Allocation result;
-  hlo::FunctionPtr function;
-  std::shared_ptr<const Executable> executable;
-  // By replica.
-  std::vector<std::vector<Tensor>> arguments;
-  std::shared_ptr<AllocationTracker> tracker;
-  std::once_flag registering;
-  DataHandle handle;
-};
+namespace {
 
 using ExecutionPtr = std::shared_ptr<Internals::ExecutionState>;
+using Part = Internals::ExecutionState::Part;
+
+hlo::Shape ShapeIn(const Allocation& allocation) {
+  return allocation.spread_shape ? *allocation.spread_shape : ShapeOf(allocation.replicas[0]);
+}
+
+Buffers MovedTo(const Device& device, const Buffers& value) {
+  const auto& hardware = device.hardware.description();
+  return value.Map<Tensor>([&](const Tensor& leaf) {
+    if (!hardware.dtypes.Has(leaf.dtype()))
+      Fail(Code::kUnimplemented, "{} ({}) cannot hold {}", device.name, hardware.model, leaf.dtype());
+    return leaf.In(device.hardware.memory());
+  });
+}
+
+}  // namespace
 
 struct Service::State {
   explicit State(const ServiceOptions& options)
-      : threads(Workers(options.threads).count()), devices(options.cpu_devices) {
+      : threads(Workers(options.threads).count()),
+        place(options.spans_mpi_job ? LaunchedAs() : Place()),
+        devices(options.cpu_devices, std::max(options.other_devices, place.count)) {
     Require(options.threads >= 0, "there cannot be {} threads", options.threads);
+    Require(options.other_devices >= 0, "there cannot be {} devices", options.other_devices);
+  }
+  ~State() {
+    // The job's turns come in order, so this one is after all of the service's.
+    if (has_posted) FailureOf([] { Job::Get().Run([] {}); });
+  }
+
+  // Whether the call involves the other processes of the job. It must be known even for a bad request.
+  bool Spreads(const DeviceHandle& on, const std::vector<DataHandle>& arguments = {}) const {
+    const auto is_spread = [&](DataHandle data) {
+      bool found = false;
+      FailureOf([&] { found = tracker->Resolve(data.id)->spread_shape.has_value(); });
+      return found;
+    };
+    return place.count > 1 &&
+           (on.devices.size() > 1 || std::any_of(arguments.begin(), arguments.end(), is_spread));
+  }
+
+  int OwnerOf(int device) { return devices[device].index % place.count; }
+
+  // The replicas that this process runs, compiled.
+  std::vector<Part> Compile(const hlo::FunctionPtr& function, const DeviceHandle& on, bool is_spread) {
+    std::vector<Part> parts;
+    for (int replica = 0; replica < std::ssize(on.devices); ++replica) {
+      if (!is_spread || OwnerOf(on.devices[replica]) == place.index)
+        parts.push_back({replica, &devices[on.devices[replica]]});
+    }
+    for (Part& part : parts)
+      part.executable =
+          cache.Get(function, part.device->hardware, std::max(1, threads / static_cast<int>(parts.size())));
+    return parts;
   }
 
   void ValidatePlace(const hlo::Function& function, const DeviceHandle& on) const {
@@ -49,89 +69,124 @@ struct Service::State {
             on.devices.size());
   }
 
-  std::shared_ptr<const Executable> Compile(const hlo::FunctionPtr& function, const DeviceHandle& on) {
-    const int share = std::max(1, threads / static_cast<int>(on.devices.size()));
-    return cache.Get(function, devices[on.devices[0]].back_end, share);
-  }
-
   // Gives each replica the buffers that lie on its own device.
   void ResolveArgument(DataHandle handle, const hlo::Shape& expected, const DeviceHandle& on,
-                       std::vector<std::vector<Tensor>>& arguments) const {
+                       std::vector<std::vector<Tensor>>& arguments) {
     const std::shared_ptr<const Allocation> allocation = tracker->Resolve(handle.id);
-    const hlo::Shape shape = ShapeOf(allocation->replicas[0]);
+    const hlo::Shape shape = ShapeIn(*allocation);
     Require(shape == expected, "expected {}, got {}", expected, shape);
     const std::vector<int>& held = allocation->devices;
     for (size_t replica = 0; replica < on.devices.size(); ++replica) {
-      const size_t place = std::find(held.begin(), held.end(), on.devices[replica]) - held.begin();
-      Require(place < held.size(), "it is on {}, and has no buffer on {}", devices[held[0]].name,
-              devices[on.devices[replica]].name);
-      allocation->replicas[place].AppendLeaves(arguments[replica]);
+      const size_t found = std::find(held.begin(), held.end(), on.devices[replica]) - held.begin();
+      if (found == held.size()) {
+        Fail(Code::kInvalidArgument, "it is on {}, and has no buffer on {}", devices[held[0]].name,
+             devices[on.devices[replica]].name);
+      }
+      allocation->replicas[found].AppendLeaves(arguments[replica]);
     }
   }
 
-  ExecutionPtr Prepare(const Computation& computation, const std::vector<DataHandle>& arguments,
-                       const ExecuteOptions& options) {
-    const hlo::FunctionPtr& function = FunctionOf(computation);
-    ValidatePlace(*function, options.on);
-    Require(arguments.size() == function->parameters.size(), "the computation takes {} arguments, got {}",
-            function->parameters.size(), arguments.size());
-    if (options.result_shape) {
-      const hlo::Shape requested = FromPublic(*options.result_shape);
-      Require(requested == function->result, "the computation gives {}, but {} was requested",
-              function->result, requested);
-    }
-    auto execution = std::make_shared<Internals::ExecutionState>(options.on.devices);
-    execution->arguments.resize(options.on.devices.size());
-    for (size_t i = 0; i < arguments.size(); ++i) {
+  // By replica.
+  std::vector<std::vector<Tensor>> ResolveArguments(const hlo::Function& function,
+                                                    const std::vector<DataHandle>& handles,
+                                                    const DeviceHandle& on) {
+    Require(handles.size() == function.parameters.size(), "the computation takes {} arguments, got {}",
+            function.parameters.size(), handles.size());
+    std::vector<std::vector<Tensor>> arguments(on.devices.size());
+    for (size_t i = 0; i < handles.size(); ++i) {
       try {
-        ResolveArgument(arguments[i], function->parameters[i], options.on, execution->arguments);
+        ResolveArgument(handles[i], function.parameters[i], on, arguments);
       } catch (const Error& error) {
         throw error.Within(fmt::format("argument {}", i));
       }
     }
-    execution->function = function;
-    execution->executable = Compile(function, options.on);
-    execution->tracker = tracker;
-    return execution;
+    return arguments;
   }
 
-  // Hands each replica from `first` on to its device, and has it call `after` at its end. All queues take
+  ExecutionPtr Prepare(const ExecuteRequest& request) {
+    const hlo::FunctionPtr& function = FunctionOf(request.computation);
+    const DeviceHandle& on = request.options.on;
+    ValidatePlace(*function, on);
+    std::vector<std::vector<Tensor>> arguments = ResolveArguments(*function, request.arguments, on);
+    if (request.options.result_shape) {
+      const hlo::Shape requested = FromPublic(*request.options.result_shape);
+      Require(requested == function->result, "the computation gives {}, but {} was requested",
+              function->result, requested);
+    }
+    const bool is_spread = Spreads(on, request.arguments);
+    std::vector<Part> parts = Compile(function, on, is_spread);
+    for (Part& part : parts) part.arguments = std::move(arguments[part.replica]);
+    std::vector<int> owners;
+    for (size_t i = 0; is_spread && i < on.devices.size(); ++i) owners.push_back(OwnerOf(on.devices[i]));
+    return std::make_shared<Internals::ExecutionState>(function, on.devices, std::move(parts), owners,
+                                                       tracker);
+  }
+
+  std::vector<ExecutionPtr> PrepareAll(std::span<const ExecuteRequest> requests) {
+    const auto spreads = [&](const ExecuteRequest& request) {
+      return Spreads(request.options.on, request.arguments);
+    };
+    const auto spread_count = std::count_if(requests.begin(), requests.end(), spreads);
+    Job* const job = spread_count > 0 ? &Job::Get() : nullptr;
+    std::vector<ExecutionPtr> executions;
+    std::vector<int> all_devices;
+    const std::optional<Error> failure = FailureOf([&] {
+      for (const ExecuteRequest& request : requests) {
+        executions.push_back(Prepare(request));
+        for (const int device : request.options.on.devices) {
+          if (std::count(all_devices.begin(), all_devices.end(), device) > 0)
+            Fail(Code::kInvalidArgument, "two requests ask for {}", devices[device].name);
+          all_devices.push_back(device);
+        }
+      }
+    });
+    if (!failure) return executions;
+    // The other processes may have found no fault, and would wait for this one.
+    const Error refusal = failure->Within(fmt::format("process {}", place.index));
+    for (int i = 0; i < spread_count; ++i) FailureOf([&] { job->Run([&] { job->Meet(0, refusal); }); });
+    throw *failure;
+  }
+
+  // Hands each part from `first` on to its device, and has it call `after` at its end. All queues take
   // executions in one order, so that no two wait for each other.
-  void Enqueue(
-      const ExecutionPtr& execution, int first, const std::function<void()>& after = [] {}) {
-    const std::vector<int> numbers = execution->result.devices;
-    const std::lock_guard lock(enqueueing);
-    for (int replica = first; replica < std::ssize(numbers); ++replica) {
-      const auto job = [execution, replica, after] {
-        execution->Run(replica);
+  void Enqueue(const ExecutionPtr& execution, size_t first, const std::function<void()>& after) {
+    for (size_t i = first; i < execution->parts.size(); ++i) {
+      const auto task = [execution, i, after] {
+        execution->Run(execution->parts[i]);
         after();
       };
-      try {
-        devices[numbers[replica]].queue.Push(job);
-      } catch (...) {
+      if (const auto failure = FailureOf([&] { execution->parts[i].device->queue.Push(task); })) {
         // The system has no thread to give. Once it is stopped, the replica ends at once.
-        execution->group.Stop(CurrentError());
-        job();
+        execution->group.Stop(*failure);
+        task();
       }
     }
   }
 
-  int threads;
+  // Starts all but the first `kept` parts of each.
+  void Start(
+      const std::vector<ExecutionPtr>& executions, size_t kept, const std::function<void()>& after = [] {}) {
+    const std::lock_guard lock(enqueueing);
+    for (const ExecutionPtr& execution : executions) Enqueue(execution, kept, after);
+    for (const ExecutionPtr& execution : executions) {
+      if (!execution->is_spread()) continue;
+      has_posted = true;
+      const auto task = [execution, after] {
+        execution->RunAcross(Job::Get());
+        after();
+      };
+      if (const auto failure = FailureOf([&] { Job::Get().Post(task); })) execution->group.Conclude(failure);
+    }
+  }
+
+  const int threads;
+  const Place place;
   std::shared_ptr<AllocationTracker> tracker = std::make_shared<AllocationTracker>();
   CompilationCache cache;
   std::mutex enqueueing;
+  bool has_posted = false;
   Devices devices;
 };
-
-bool Execution::is_done() const { return Internals::Get(*this).group.is_done(); }
-
-DataHandle Execution::Wait() const {
-  return Guarded([&] { return Internals::Get(*this).Wait(); });
-}
-
-void Execution::Cancel() const {
-  Internals::Get(*this).group.Stop({Code::kCancelled, "the execution was cancelled"});
-}
 
 Service::Service(const ServiceOptions& options)
     : state_(Guarded([&] { return std::make_unique<State>(options); })) {}
@@ -140,15 +195,17 @@ Service::~Service() = default;
 
 std::vector<std::string> Service::devices() const { return state_->devices.names(); }
 
+int Service::process_index() const { return state_->place.index; }
+
+int Service::process_count() const { return state_->place.count; }
+
 DeviceHandle Service::FindDevices(std::string_view first, int replicas) const {
   return Guarded([&] {
-    const int number = state_->devices.Find(first);
-    const int64_t available = std::ssize(devices()) - number;
-    Require(replicas >= 1 && replicas <= available, "there is room for 1 to {} replicas from {} on, not {}",
-            available, first, replicas);
-    DeviceHandle handle = {std::vector<int>(replicas)};
-    std::iota(handle.devices.begin(), handle.devices.end(), number);
-    state_->devices.Validate(handle.devices);
+    DeviceHandle handle = {state_->devices.FindFrom(first)};
+    Require(replicas >= 1 && replicas <= std::ssize(handle.devices),
+            "there is room for 1 to {} replicas from {} on, not {}; ServiceOptions can ask for more devices",
+            handle.devices.size(), first, replicas);
+    handle.devices.resize(replicas);
     return handle;
   });
 }
@@ -164,10 +221,15 @@ DataHandle Service::TransferToReplicas(const std::vector<Literal>& values, const
     Require(values.size() == to.devices.size(), "there are {} values for {} replicas", values.size(),
             to.devices.size());
     const hlo::Shape first = ShapeOf(BuffersOf(values[0]));
-    Allocation allocation = {to.devices};
-    for (const Literal& value : values) {
-      const hlo::Shape shape = ShapeOf(allocation.replicas.emplace_back(BuffersOf(value)));
+    Allocation allocation = {to.devices, std::vector<Buffers>(values.size())};
+    if (state_->Spreads(to)) allocation.spread_shape = first;
+    for (size_t replica = 0; replica < values.size(); ++replica) {
+      const Buffers& value = BuffersOf(values[replica]);
+      const hlo::Shape shape = ShapeOf(value);
       Require(shape == first, "the replicas' values must have one shape, got {} and {}", first, shape);
+      const int device = to.devices[replica];
+      if (!allocation.spread_shape || state_->OwnerOf(device) == state_->place.index)
+        allocation.replicas[replica] = MovedTo(state_->devices[device], value);
     }
     return DataHandle{state_->tracker->Register(std::move(allocation))};
   });
@@ -178,12 +240,18 @@ Literal Service::TransferFromDevice(DataHandle data, int replica) const {
     const std::shared_ptr<const Allocation> allocation = state_->tracker->Resolve(data.id);
     Require(static_cast<size_t>(replica) < allocation->replicas.size(),
             "there is no replica {}: the value has {}", replica, allocation->replicas.size());
-    return ToLiteral(allocation->replicas[replica]);
+    Buffers value = allocation->replicas[replica];
+    if (!allocation->spread_shape)
+      return ToLiteral(value.Map<Tensor>([](const Tensor& leaf) { return leaf.OnHost(); }));
+    Job& job = Job::Get();
+    const int owner = state_->OwnerOf(allocation->devices[replica]);
+    job.Run([&] { value = Share(job, value, *allocation->spread_shape, owner); });
+    return ToLiteral(std::move(value));
   });
 }
 
 Shape Service::GetShape(DataHandle data) const {
-  return Guarded([&] { return ToPublic(ShapeOf(state_->tracker->Resolve(data.id)->replicas[0])); });
+  return Guarded([&] { return ToPublic(ShapeIn(*state_->tracker->Resolve(data.id))); });
 }
 
 std::vector<DataHandle> Service::DeconstructTuple(DataHandle tuple) {
@@ -203,7 +271,7 @@ size_t Service::handle_count() const { return state_->tracker->size(); }
 void Service::Compile(const Computation& computation, const DeviceHandle& on) {
   Guarded([&] {
     state_->ValidatePlace(*FunctionOf(computation), on);
-    state_->Compile(FunctionOf(computation), on);
+    state_->Compile(FunctionOf(computation), on, state_->Spreads(on));
   });
 }
 
@@ -212,42 +280,38 @@ int64_t Service::compilation_count() const { return state_->cache.compilation_co
 DataHandle Service::Execute(const Computation& computation, const std::vector<DataHandle>& arguments,
                             const ExecuteOptions& options) {
   return Guarded([&] {
-    const ExecutionPtr execution = state_->Prepare(computation, arguments, options);
-    // The caller would only wait, so it is the first replica itself.
-    if (options.on.devices.size() > 1) state_->Enqueue(execution, 1);
-    execution->Run(0);
-    return execution->Wait();
+    const ExecuteRequest request = {computation, arguments, options};
+    const std::vector<ExecutionPtr> executions = state_->PrepareAll({&request, 1});
+    Internals::ExecutionState& execution = *executions[0];
+    // The caller would only wait, so it is the first replica itself, unless MPI needs it.
+    const bool is_free = !execution.is_spread() || Job::Get().is_async();
+    const size_t kept = is_free && !execution.parts.empty() ? 1 : 0;
+    if (execution.is_spread() || execution.parts.size() > 1) state_->Start(executions, kept);
+    if (kept == 1) execution.Run(execution.parts[0]);
+    return execution.Wait();
   });
 }
 
 Execution Service::ExecuteAsync(const Computation& computation, const std::vector<DataHandle>& arguments,
                                 const ExecuteOptions& options) {
   return Guarded([&] {
-    ExecutionPtr execution = state_->Prepare(computation, arguments, options);
-    state_->Enqueue(execution, 0);
-    return Internals::Wrap(std::move(execution));
+    const ExecuteRequest request = {computation, arguments, options};
+    const std::vector<ExecutionPtr> executions = state_->PrepareAll({&request, 1});
+    state_->Start(executions, 0);
+    return Internals::Wrap(executions[0]);
   });
 }
 
 std::vector<DataHandle> Service::ExecuteParallel(const std::vector<ExecuteRequest>& requests) {
   return Guarded([&] {
-    std::vector<ExecutionPtr> executions;
-    std::vector<int> all_devices;
-    for (const ExecuteRequest& request : requests) {
-      executions.push_back(state_->Prepare(request.computation, request.arguments, request.options));
-      for (const int device : request.options.on.devices) {
-        Require(std::count(all_devices.begin(), all_devices.end(), device) == 0, "two requests ask for {}",
-                state_->devices[device].name);
-        all_devices.push_back(device);
-      }
-    }
-    for (const ExecutionPtr& execution : executions) {
-      state_->Enqueue(execution, 0, [execution, executions] {
+    const std::vector<ExecutionPtr> executions = state_->PrepareAll(requests);
+    state_->Start(executions, 0, [executions] {
+      for (const ExecutionPtr& execution : executions) {
         const std::optional<Error> failure = execution->group.failure();
-        if (!failure) return;
+        if (!failure) continue;
         for (const ExecutionPtr& other : executions) other->group.Stop(*failure);
-      });
-    }
+      }
+    });
     // No result is registered unless all are.
     for (const ExecutionPtr& execution : executions) execution->group.Wait();
     std::vector<DataHandle> results;

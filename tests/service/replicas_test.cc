@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "service/support.h"
 
 namespace millrace::service {
@@ -57,6 +59,13 @@ TEST(Replicas, GroupsKeepTheirOwnOrder) {
 }
 
 TEST(Replicas, AllAddInOneOrder) { EXPECT_EQ(OnReplicas({{1e8}, {1}, {-1e8}, {1}}, Summed), Rows(4, {1})); }
+
+TEST(Replicas, ALargeAllReduceIsSplitAndAddsInTheSameOrder) {
+  constexpr size_t kSize = 40'001;
+  Rows rows = {Floats(kSize, 1e8), Floats(kSize, 1), Floats(kSize, -1e8), Floats(kSize)};
+  std::iota(rows[3].begin(), rows[3].end(), 0);
+  EXPECT_EQ(OnReplicas(rows, Summed), Rows(4, rows[3]));
+}
 
 TEST(Replicas, CollectivesFeedEachOtherThroughCalls) {
   EXPECT_EQ(OnReplicas(kTwo,
