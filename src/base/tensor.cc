@@ -104,7 +104,7 @@ Tensor Tensor::In(DeviceMemory* memory) const {
 
 Tensor Tensor::Zeros(DType dtype, Dims dims) {
   Tensor tensor(dtype, std::move(dims));
-  std::memset(tensor.data_, 0, tensor.byte_size());
+  if (dtype != DType::kString) std::memset(tensor.data_, 0, tensor.byte_size());
   return tensor;
 }
 

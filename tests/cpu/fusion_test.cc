@@ -50,6 +50,20 @@ TEST(Fusion, AValueWithLaterUsersIsOneMoreOutput) {
                "{tanh* negate*}\n[dot]\n");
 }
 
+TEST(Fusion, AScatterTakesGatheredRowsStraightFromTheirTable) {
+  for (const std::string combiner : {"add", "maximum"}) {
+    ExpectGroups(R"(
+      table = s32[9,23] parameter(0)
+      picks = s64[7] constant({3, -2, 8, 8, 0, 40, 5})
+      bags = s32[7] constant({0, 0, 2, -1, 3, 1, 2})
+      sums = s32[3,23] parameter(1)
+      rows = s32[7,23] gather(table, picks), dimensions={0}
+      ROOT out = s32[3,23] scatter(sums, bags, rows), combiner=)" +
+                     combiner,
+                 "gather -> scatter\n");
+  }
+}
+
 TEST(Fusion, SoftmaxIsOnePassOverRows) {
   ExpectGroups(R"(
     x = f32[3,10] parameter(0)

@@ -114,6 +114,19 @@ class Fuser {
     return notes.row_length > 0 && TakeRows(group, accesses_[&x].size, notes.row_length, notes.is_repeated);
   }
 
+  bool TryJoinScatter(const Instruction& x) {
+    const Notes& notes = notes_[x.id];
+    if (x.opcode != Opcode::kGather || x.axis() != 0 || notes.uses != 1 || notes.group < 0) return false;
+    Group& group = groups_[notes.group];
+    if (group.root->opcode != Opcode::kScatter || group.root->operands[2] != &x ||
+        accesses_.HasEmptyOperand(x) || x.operand_type(1).rank() != 1) {
+      return false;
+    }
+    group.gather = &x;
+    for (const Instruction* operand : x.operands) NoteUse(operand, notes.group, false);
+    return true;
+  }
+
   void StartGroup(const Instruction& x) {
     Group& group = groups_.emplace_back();
     group.root = &x;
@@ -169,6 +182,7 @@ class Fuser {
     if (x.opcode == Opcode::kParameter || x.opcode == Opcode::kConstant) return;
     const bool may_have_effects = x.type.dtype == DType::kInvalid;
     if (notes.group == kUnused && !may_have_effects) return;
+    if (TryJoinScatter(x)) return;
     const bool joins = TryJoin(x);
     if (!joins) StartGroup(x);
     const int index = joins ? notes.group : static_cast<int>(groups_.size()) - 1;
@@ -210,7 +224,8 @@ std::string ToString(const Group& group) {
     }
     add((group.columns > 1 ? fmt::format("{}x{} ", group.rows, group.columns) : "") + steps + "}");
   }
-  if (text.empty() || group.ends_in_reduction) add(name(group.root));
+  if (group.gather != nullptr) add(name(group.gather));
+  if (text.empty() || group.ends_in_reduction || group.gather != nullptr) add(name(group.root));
   return text;
 }
 

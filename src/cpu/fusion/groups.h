@@ -26,6 +26,8 @@ struct Group {
   std::unique_ptr<Product> product;
   // Elementwise instructions, copies and row reductions, in order.
   SmallVector<Member, 4> members;
+  // For a scatter whose updates are rows that nothing else needs gathered: that gather.
+  const ir::Instruction* gather = nullptr;
   // Whether the root is a reduction over other axes than short rows, of which no member can be a user.
   bool ends_in_reduction = false;
   // Whether its only output goes, in order, to the next group alone: as a product's left operand, or from a

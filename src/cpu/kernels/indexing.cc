@@ -29,6 +29,7 @@ auto GatherLoop(int64_t row_bytes) {
     case 8: return GatherRows<Index, 8>;
     case 12: return GatherRows<Index, 12>;
     case 16: return GatherRows<Index, 16>;
+    case 24: return GatherRows<Index, 24>;
     case 32: return GatherRows<Index, 32>;
     case 64: return GatherRows<Index, 64>;
     default: return GatherRows<Index, 0>;
@@ -36,6 +37,11 @@ auto GatherLoop(int64_t row_bytes) {
 }
 
 int64_t RowCycles(int64_t row_bytes) { return 3 + row_bytes / 16; }
+
+int64_t IndexAt(const std::byte* indices, bool are_wide, int64_t j) {
+  return are_wide ? reinterpret_cast<const int64_t*>(indices)[j]
+                  : reinterpret_cast<const int32_t*>(indices)[j];
+}
 
 }  // namespace
 
@@ -68,9 +74,23 @@ Scatter::Scatter(ir::Combiner combiner, DType dtype, DType index_type, int64_t e
       row_size_(row_size),
       row_bytes_(row_size * ElementSize(dtype)) {
   if (combiner != ir::Combiner::kReplace) join_.emplace(combiner, dtype);
+  if (combiner == ir::Combiner::kAdd) add_ = AddRowsForTarget(dtype);
 }
 
-void Scatter::Run(std::byte* out, const std::byte* updates, const std::byte* indices,
+void Scatter::Apply(std::byte* out, const int64_t* to, const std::byte* updates, const int64_t* from,
+                    int64_t count) const {
+  if (add_ != nullptr) return add_(out, to, updates, from, count, row_size_);
+  for (int64_t j = 0; j < count; ++j) {
+    std::byte* row = out + to[j] * row_bytes_;
+    if (join_) {
+      (*join_)(row, row, updates + from[j] * row_bytes_, row_size_);
+    } else {
+      std::memcpy(row, updates + from[j] * row_bytes_, row_bytes_);
+    }
+  }
+}
+
+void Scatter::Run(std::byte* out, const std::byte* updates, const std::byte* indices, const std::byte* picks,
                   const Workers& workers) const {
   // Each worker reads every index and takes those in its own range, which keeps each row's updates in order.
   // That pays only where a row costs much more than its index.
@@ -79,16 +99,20 @@ void Scatter::Run(std::byte* out, const std::byte* updates, const std::byte* ind
       row_bytes_ >= kLeastSharedRow && index_count_ * RowCycles(row_bytes_) >= 2 * kTaskCycles;
   const int64_t share = CeilDiv(extent_, shares ? workers.count() : 1);
   workers.ForRanges(extent_, share, [&](int64_t first, int64_t last) {
-    for (int64_t j = 0; j < index_count_; ++j) {
-      const int64_t index = has_wide_indices_ ? reinterpret_cast<const int64_t*>(indices)[j]
-                                              : reinterpret_cast<const int32_t*>(indices)[j];
-      if (index < first || index >= last) continue;
-      std::byte* row = out + index * row_bytes_;
-      if (join_) {
-        (*join_)(row, row, updates + j * row_bytes_, row_size_);
-      } else {
-        std::memcpy(row, updates + j * row_bytes_, row_bytes_);
+    constexpr int64_t kBatch = 256;
+    int64_t to[kBatch];
+    int64_t from[kBatch];
+    for (int64_t start = 0; start < index_count_; start += kBatch) {
+      int64_t count = 0;
+      for (int64_t j = start, end = std::min(start + kBatch, index_count_); j < end; ++j) {
+        const int64_t index = IndexAt(indices, has_wide_indices_, j);
+        to[count] = index;
+        from[count] = j;
+        count += static_cast<uint64_t>(index) - first < static_cast<uint64_t>(last - first) ? 1 : 0;
       }
+      for (int64_t j = 0; picks != nullptr && j < count; ++j)
+        from[j] = std::clamp<int64_t>(IndexAt(picks, has_wide_picks_, from[j]), 0, last_pick_);
+      Apply(out, to, updates, from, count);
     }
   });
 }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/workers.h"
+#include "cpu/kernels/scatter_add.h"
 #include "cpu/vector/steps.h"
 
 namespace millrace::cpu {
@@ -33,11 +34,25 @@ class Scatter {
   Scatter(ir::Combiner combiner, DType dtype, DType index_type, int64_t extent, int64_t index_count,
           int64_t row_size);
 
-  void Run(std::byte* out, const std::byte* updates, const std::byte* indices, const Workers& workers) const;
+  // Takes updates[clamp(picks[j])] in place of updates[j], which spares an embedding bag the gathered rows.
+  void PickUpdates(DType pick_type, int64_t update_count) {
+    has_wide_picks_ = pick_type == DType::kI64;
+    last_pick_ = update_count - 1;
+  }
+
+  // `picks` is null without PickUpdates.
+  void Run(std::byte* out, const std::byte* updates, const std::byte* indices, const std::byte* picks,
+           const Workers& workers) const;
 
  private:
+  void Apply(std::byte* out, const int64_t* to, const std::byte* updates, const int64_t* from,
+             int64_t count) const;
+
+  AddRows add_ = nullptr;
   std::optional<Joiner> join_;  // None to replace.
   bool has_wide_indices_;
+  bool has_wide_picks_ = false;
+  int64_t last_pick_ = 0;
   int64_t extent_;
   int64_t index_count_;
   int64_t row_size_;

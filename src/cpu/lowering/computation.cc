@@ -111,6 +111,8 @@ size_t LowerNext(Scope& scope, std::span<const Group> groups) {
     LowerReduction(scope, group);
   } else if (!group.members.empty()) {
     LowerProgram(scope, group);
+  } else if (group.gather != nullptr) {
+    LowerScatter(scope, *group.root, group.gather);
   } else {
     LowerAlone(scope, *group.root);
   }
@@ -126,6 +128,7 @@ void NameGroups(PlanBuilder& plan, std::span<const Group> groups) {
       for (const Instruction* x : group.product->chain) plan.AddOrigin(x->origin);
     }
     for (const Group::Member& member : group.members) plan.AddOrigin(member.instruction->origin);
+    if (group.gather != nullptr) plan.AddOrigin(group.gather->origin);
     plan.AddOrigin(group.root->origin);
   }
 }

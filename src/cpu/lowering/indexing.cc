@@ -16,18 +16,25 @@ void LowerGather(Scope& scope, const ir::Instruction& x) {
                   {&table, &indices, &out});
 }
 
-void LowerScatter(Scope& scope, const ir::Instruction& x) {
+void LowerScatter(Scope& scope, const ir::Instruction& x, const ir::Instruction* gather) {
   const View array = scope.Operand(x, 0);
   const View indices = scope.DenseOperand(x, 1);
-  const View updates = scope.plan.Apart(scope.DenseOperand(x, 2), array);
+  const View updates =
+      scope.plan.Apart(gather ? scope.DenseOperand(*gather, 0) : scope.DenseOperand(x, 2), array);
+  const View picks = gather ? scope.plan.Apart(scope.DenseOperand(*gather, 1), array) : indices;
   const View out = scope.plan.Clone(array);
   scope.Bind(x, out);
-  if (updates.size() == 0) return;
-  const Scatter scatter(x.attributes.combiner, out.dtype, indices.dtype, out.dims()[0], indices.size(),
-                        updates.size() / indices.size());
-  scope.plan.Emit([scatter, to = out.address(), from = updates.address(), at = indices.address()](
-                      Frame& frame) { scatter.Run(frame[to], frame[from], frame[at], frame.workers); },
-                  {&updates, &indices, &out}, updates.size());
+  const int64_t size = x.operand_type(2).size();
+  if (size == 0) return;
+  Scatter scatter(x.attributes.combiner, out.dtype, indices.dtype, out.dims()[0], indices.size(),
+                  size / indices.size());
+  if (gather) scatter.PickUpdates(picks.dtype, updates.dims()[0]);
+  scope.plan.Emit(
+      [scatter, to = out.address(), from = updates.address(), at = indices.address(), by = picks.address(),
+       has_picks = gather != nullptr](Frame& frame) {
+        scatter.Run(frame[to], frame[from], frame[at], has_picks ? frame[by] : nullptr, frame.workers);
+      },
+      {&updates, &indices, &picks, &out}, size);
 }
 
 }  // namespace millrace::cpu

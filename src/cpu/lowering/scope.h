@@ -67,7 +67,7 @@ void LowerDynamicUpdateSlice(Scope& scope, const ir::Instruction& x);
 
 // indexing.cc
 void LowerGather(Scope& scope, const ir::Instruction& x);
-void LowerScatter(Scope& scope, const ir::Instruction& x);
+void LowerScatter(Scope& scope, const ir::Instruction& x, const ir::Instruction* gather = nullptr);
 
 // reductions.cc
 void LowerReduction(Scope& scope, const Group& group);

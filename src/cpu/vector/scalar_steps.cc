@@ -33,6 +33,17 @@ void BinaryLoop(void* out, const void* a, const void* b, const void*, int64_t co
   for (int64_t i = 0; i < count; ++i) results[i] = ir::ApplyBinary<kOp>(x[i], y[i]);
 }
 
+// Most strings differ in their sizes already, which are quick to read.
+template <bool kEqual>
+void StringLoop(void* out, const void* a, const void* b, const void*, int64_t count, int64_t splats) {
+  const Input<TString> x(a, splats, 0);
+  const Input<TString> y(b, splats, 1);
+  for (int64_t i = 0; i < count; ++i) {
+    const size_t size = x[i].size();
+    static_cast<bool*>(out)[i] = (size == y[i].size() && (size == 0 || x[i] == y[i])) == kEqual;
+  }
+}
+
 template <typename T>
 void SelectLoop(void* out, const void* a, const void* b, const void* c, int64_t count, int64_t splats) {
   const Input<uint8_t> condition(a, splats, 0);
@@ -64,7 +75,8 @@ StepFunction FindLoop(const Operation& operation) {
   if (operation.opcode == Opcode::kSelect) {
     return DispatchSize(ElementSize(operation.operand), []<typename T>() { return &SelectLoop<T>; });
   }
-  if (operation.operand == DType::kString) return ArithmeticLoop<TString>(operation.opcode);
+  if (operation.operand == DType::kString)
+    return operation.opcode == Opcode::kEqual ? StringLoop<true> : StringLoop<false>;
   return DispatchPlain(operation.operand, [&]<typename From>() {
     if (operation.opcode != Opcode::kConvert) return ArithmeticLoop<From>(operation.opcode);
     return DispatchPlain(operation.result,

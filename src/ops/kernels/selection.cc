@@ -1,6 +1,7 @@
 // Ops that select elements by value, so that the sizes of their results depend on the data.
 
 #include <bit>
+#include <cstring>
 
 #include "base/hash.h"
 #include "ops/host_context.h"
@@ -42,12 +43,24 @@ Tensor NonZero(const Tensor& x) {
   return either;
 }
 
+// A word at a time: the high bit of each byte of the sum says whether its other bits had a one.
+int64_t CountTrue(std::span<const uint8_t> flags) {
+  constexpr uint64_t kLowBits = 0x7f7f'7f7f'7f7f'7f7f;
+  constexpr uint64_t kOnes = 0x0101'0101'0101'0101;
+  int64_t count = 0;
+  for (uint64_t word = 0; flags.size() >= sizeof(word); flags = flags.subspan(sizeof(word))) {
+    std::memcpy(&word, flags.data(), sizeof(word));
+    count += static_cast<int64_t>(((((word & kLowBits) + kLowBits) | word) >> 7 & kOnes) * kOnes >> 56);
+  }
+  return count + std::ranges::count_if(flags, [](uint8_t flag) { return flag != 0; });
+}
+
 Tensor Where(HostContext& op) {
   const Tensor& x = op.Input("input");
   const Tensor mask = NonZero(x.Bitcast(StorageType(x.dtype()), x.dims()));
   // Read as bytes, since a client's true may be any byte but 0.
   const std::span flags(reinterpret_cast<const uint8_t*>(mask.bytes()), mask.size());
-  Tensor found(DType::kI64, {x.size() - std::count(flags.begin(), flags.end(), 0), x.rank()});
+  Tensor found(DType::kI64, {CountTrue(flags), x.rank()});
   if (found.size() == 0) return found;
   int64_t* out = found.data<int64_t>();
   const Dims outer = x.dims().sub(0, x.rank() - 1);
@@ -56,18 +69,23 @@ Tensor Where(HostContext& op) {
   const uint8_t* row = flags.data();
   // The columns are listed a batch at a time and without a branch, which no predictor could follow.
   constexpr int64_t kBatch = 256;
+  static constexpr uint8_t kNone[kBatch] = {};
   int64_t columns[kBatch];
+  const int rank = x.rank();
   do {
     for (int64_t first = 0; first < width; first += kBatch) {
+      const int64_t last = std::min(first + kBatch, width);
+      if (last - first == kBatch && std::memcmp(row + first, kNone, kBatch) == 0) continue;
       int64_t count = 0;
-      for (int64_t column = first; column < std::min(first + kBatch, width); ++column) {
+      for (int64_t column = first; column < last; ++column) {
         columns[count] = column;
         count += row[column] != 0 ? 1 : 0;
       }
-      for (const int64_t column : std::span(columns, count)) {
-        for (const int64_t coordinate : index) *out++ = coordinate;
-        *out++ = column;
+      for (int axis = 0; axis < rank - 1; ++axis) {
+        for (int64_t i = 0, coordinate = index[axis]; i < count; ++i) out[i * rank + axis] = coordinate;
       }
+      for (int64_t i = 0; i < count; ++i) out[i * rank + rank - 1] = columns[i];
+      out += count * rank;
     }
     row += width;
   } while (NextIndex(index, outer));
@@ -98,22 +116,34 @@ class Slices {
                 .ConvertedTo(is_float_ ? DType::kF64 : DType::kI64);
   }
 
-  // Numbers each slice by the first one that equals it. The hash table is open, and at most half full.
+  // Numbers each slice by the first one that equals it.
   Positions FirstEquals() const {
+    if (strings_ == nullptr && !is_float_ && size_ == count_) {
+      const int64_t* ids = integers();
+      return Match([ids](int64_t i) { return HashMix(0, ids[i]); },
+                   [ids](int64_t a, int64_t b) { return ids[a] == ids[b]; });
+    }
+    return Match([&](int64_t i) { return Hash(i); }, [&](int64_t a, int64_t b) { return AreEqual(a, b); });
+  }
+
+ private:
+  // The hash table is open, and at most half full.
+  template <typename Hasher, typename Comparer>
+  Positions Match(const Hasher& hash, const Comparer& are_equal) const {
     Positions table(std::bit_ceil(static_cast<size_t>(2 * count_ + 1)), -1);
     Positions firsts(count_);
-    for (int64_t i = 0; i < count_; ++i) {
+    const size_t mask = table.size() - 1;
+    for (int64_t i = 0; i < std::ssize(firsts); ++i) {
       firsts[i] = i;
-      if (is_float_ && !AreEqual(i, i)) continue;
-      size_t slot = Hash(i) & (table.size() - 1);
-      while (table[slot] >= 0 && !AreEqual(table[slot], i)) slot = (slot + 1) & (table.size() - 1);
+      if (is_float_ && !are_equal(i, i)) continue;
+      size_t slot = hash(i) & mask;
+      while (table[slot] >= 0 && !are_equal(table[slot], i)) slot = (slot + 1) & mask;
       if (table[slot] < 0) table[slot] = i;
       firsts[i] = table[slot];
     }
     return firsts;
   }
 
- private:
   // Calls holds(offset) for each element of the first slice until it is false.
   template <typename Predicate>
   bool ForAll(const Predicate& holds) const {

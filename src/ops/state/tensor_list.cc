@@ -72,7 +72,10 @@ Tensor TensorList::Stack(const Dims& indices, const PartialShape& hint) const {
     RequireIndex(*this, index);
     if (items[index]) shape = MergeItemShapes(shape, items[index].dims());
   }
-  Tensor stacked = Tensor::Zeros(dtype, Dims{std::ssize(indices)} + Definite(shape));
+  const Dims dims = Dims{std::ssize(indices)} + Definite(shape);
+  if (indices.size() == 1 && items[indices[0]]) return items[indices[0]].Reshaped(dims);
+  const bool is_full = std::ranges::all_of(indices, [&](int64_t index) { return bool{items[index]}; });
+  Tensor stacked = is_full ? Tensor(dtype, dims) : Tensor::Zeros(dtype, dims);
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     if (const Tensor& item = items[indices[i]]) stacked.CopyFrom(i * item.size(), item, 0, item.size());
   }
