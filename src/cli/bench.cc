@@ -5,6 +5,7 @@
 #include "base/workers.h"
 #include "cli/call.h"
 #include "cli/printing.h"
+#include "cli/progress.h"
 #include "cli/timing.h"
 
 namespace millrace::cli {
@@ -22,6 +23,7 @@ int64_t PeakResidentBytes() {
 
 // Refused tries count towards the time, since they do some of a first run's work.
 double TimeFirstRun(Model& model, Call& call) {
+  const Progress progress("running");
   double seconds = 0;
   call.MakeUpInputsFor([&] {
     const Stopwatch watch;
@@ -40,7 +42,7 @@ double TimeFirstRun(Model& model, Call& call) {
 
 void Bench(const BenchArguments& arguments) {
   const Stopwatch loading;
-  Model model(arguments.call.model.path, OptionsOf(arguments.call.model));
+  Model model = Load(arguments.call.model);
   const double load = loading.seconds();
   Call call(model, arguments.call);
   const double first = TimeFirstRun(model, call);

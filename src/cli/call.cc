@@ -1,32 +1,26 @@
 #include "cli/call.h"
 
 #include <algorithm>
-#include <cmath>
 #include <random>
 
 #include "base/files.h"
 #include "base/name_list.h"
-#include "cli/npy.h"
+#include "cli/input.h"
 #include "cli/printing.h"
+#include "cli/progress.h"
 
 namespace millrace::cli {
 namespace {
 
-// A long double holds every 64-bit integer exactly, which a double does not.
-long double ValueAt(const Tensor& tensor, int64_t index) {
-  if (tensor.dtype() == DType::kU64) return tensor.data<uint64_t>()[index];
-  if (tensor.dtype() == DType::kI64) return tensor.data<int64_t>()[index];
-  return tensor.DoubleAt(index);
-}
-
 struct InputArgument {
   std::string name;
-  std::string path;
+  std::string source;
 };
 
 InputArgument Split(const std::string& argument, const Signature& signature) {
   const size_t equals = argument.find('=');
-  if (equals != std::string::npos && !FileExists(argument))
+  const bool is_literal = argument.find_first_of("[\"") == 0;
+  if (equals != std::string::npos && !is_literal && !FileExists(argument))
     return {argument.substr(0, equals), argument.substr(equals + 1)};
   Require(signature.inputs.size() == 1, "write --input NAME={}, where NAME is one of {}", argument,
           ListOf(signature.inputs, &TensorInfo::key));
@@ -49,59 +43,57 @@ Tensor MadeUp(const TensorInfo& input, const Dims& guessed_dims, std::mt19937& r
 
 }  // namespace
 
-Tensor Converted(const Tensor& given, DType dtype) {
-  if (given.dtype() == dtype) return given;
-  const DType stored = StorageType(dtype);
-  Require(kPlain.Has(given.dtype()) && kPlain.Has(stored) && (IsComplex(dtype) || !IsComplex(given.dtype())),
-          "it takes {}, but the file holds {}", dtype, given.dtype());
-  const Tensor converted = given.ConvertedTo(stored);
-  const bool may_round = kInexact.Has(given.dtype()) && kInexact.Has(dtype);
-  for (int64_t i = 0; i < given.size(); ++i) {
-    const long double before = ValueAt(given, i);
-    const long double after = ValueAt(converted, i);
-    if (may_round ? std::isinf(before) == std::isinf(after) : before == after) continue;
-    Fail(Code::kInvalidArgument, "it takes {}, which cannot hold the {} value {} at position {}", dtype,
-         given.dtype(), ElementToString(given, i), i);
-  }
-  return converted.Bitcast(dtype, given.dims());
-}
-
 ModelOptions OptionsOf(const ModelArguments& arguments) {
   return {.tags = arguments.tags ? std::optional(SplitTags(*arguments.tags)) : std::nullopt,
           .config = {.intra_op_threads = arguments.threads, .device = arguments.device}};
 }
 
+Model Load(const ModelArguments& arguments) {
+  const Progress progress("loading");
+  return Model(arguments.path, OptionsOf(arguments));
+}
+
+Call::Call(Signature signature, std::vector<NamedTensor> inputs, const RunOptions& options)
+    : signature_(std::move(signature)),
+      inputs_(std::move(inputs)),
+      given_count_(inputs_.size()),
+      options_(options) {}
+
 Call::Call(const Model& model, const CallArguments& arguments)
     : signature_(model.GetSignature(arguments.signature)), given_count_(arguments.inputs.size()) {
   std::vector<std::string> names;
-  std::vector<std::string> paths;
+  std::vector<std::string> sources;
   for (const std::string& argument : arguments.inputs) {
     const InputArgument input = Split(argument, signature_);
     names.push_back(input.name);
-    paths.push_back(input.path);
+    sources.push_back(input.source);
   }
   if (model.is_frozen_graph() || !arguments.fetches.empty())
     signature_ = model.Cut(signature_, names, arguments.fetches);
   for (size_t i = 0; i < names.size(); ++i) {
     const TensorInfo& input = signature_.inputs[signature_.InputIndex(names[i])];
     try {
-      inputs_.push_back({input.key, Converted(ReadNpy(paths[i]), input.dtype)});
+      const Input read = ReadInput(sources[i], input.dtype, input.shape, arguments.images);
+      inputs_.push_back({input.key, read.tensor});
+      if (!read.note.empty()) notes_[i] = read.note;
     } catch (const Error& error) {
       throw error.Within(fmt::format("the input '{}'", input.key));
     }
   }
 }
 
-void Call::Run(Model& model, const Audience& audience) const {
+std::vector<Tensor> Call::Run(Model& model, const Audience& audience) const {
   std::vector<Tensor> results(signature_.fetches.size());
   model.session().Run(signature_.feeds, signature_.Arrange(inputs_), signature_.fetches, signature_.targets,
-                      results, {}, audience);
+                      results, options_, audience);
+  return results;
 }
 
 std::vector<std::vector<std::string>> Call::InputRows() const {
   std::vector<std::vector<std::string>> rows;
   for (const NamedTensor& input : inputs_) {
-    const char* origin = rows.size() < given_count_ ? "" : " (made up)";
+    std::string origin = rows.size() < given_count_ ? "" : " (made up)";
+    if (notes_.contains(rows.size())) origin = fmt::format(" ({})", notes_.at(rows.size()));
     rows.push_back({"input", fmt::format("{}: {} {}{}", input.name, input.tensor.dtype(),
                                          ShapeText(input.tensor.dims()), origin)});
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "cli/commands.h"
@@ -9,13 +10,15 @@ namespace millrace::cli {
 
 ModelOptions OptionsOf(const ModelArguments& arguments);
 
-// Floats may round, as NumPy's default float64 must to reach a float32 input. Nothing else may change.
-Tensor Converted(const Tensor& given, DType dtype);
+// Shows its progress.
+Model Load(const ModelArguments& arguments);
 
 // A signature, and the inputs that the command line gave for it, in the dtypes that it takes.
 class Call {
  public:
   Call(const Model& model, const CallArguments& arguments);
+  // The names must outlive it.
+  Call(Signature signature, std::vector<NamedTensor> inputs, const RunOptions& options);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -26,7 +29,9 @@ class Call {
   // input of unknown rank is tried as a scalar, a vector, a matrix and two images until that is not refused.
   void MakeUpInputsFor(FunctionRef<void()> first_run);
 
-  void Run(Model& model, const Audience& audience) const;
+  std::vector<Tensor> Run(Model& model, const Audience& audience) const;
+  // Whether an image or a sound was among them, which InputRows then explains.
+  bool has_notes() const { return !notes_.empty(); }
   // For PrintTable.
   std::vector<std::vector<std::string>> InputRows() const;
 
@@ -36,8 +41,11 @@ class Call {
   Signature signature_;
   // The names point into signature_.
   std::vector<NamedTensor> inputs_;
-  // So many of them came from files.
+  // So many of them were not made up.
   size_t given_count_;
+  // By position in inputs_.
+  std::map<size_t, std::string> notes_;
+  RunOptions options_;
 };
 
 }  // namespace millrace::cli

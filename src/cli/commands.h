@@ -15,12 +15,20 @@ struct ModelArguments {
   std::string device;
 };
 
+// How an image file becomes a tensor.
+struct ImageArguments {
+  // What black and white become; by default, what the file stores.
+  std::optional<std::pair<double, double>> range;
+  bool resize = false;
+};
+
 // How a model is to be called.
 struct CallArguments {
   ModelArguments model;
   std::string signature;
-  // Each is NAME=FILE.npy.
+  // Each is NAME=FILE or NAME=JSON.
   std::vector<std::string> inputs;
+  ImageArguments images;
   std::vector<std::string> fetches;
 };
 
@@ -67,7 +75,7 @@ void Profile(const ProfileArguments& arguments);
 
 struct HloArguments {
   std::string path;
-  // A .npy file for each array among the parameters.
+  // A file or a JSON literal for each array among the parameters.
   std::vector<std::string> inputs;
   int replicas = 1;
   std::string device = "CPU";

@@ -1,13 +1,10 @@
-#include <re2/re2.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/files.h"
-#include "base/name_list.h"
 #include "cli/measurements.h"
 #include "cli/npy.h"
 #include "cli/printing.h"
+#include "cli/progress.h"
 #include "cli/report.h"
 
 namespace millrace::cli {
@@ -15,7 +12,6 @@ namespace {
 
 // Enough for a steady chart.
 constexpr double kReportSeconds = 0.3;
-constexpr size_t kMostHarmlessListed = 5;
 
 // The watched tensors of one run: a row for each, and a file for each that fits under the limit.
 class WatchLog {
@@ -58,34 +54,6 @@ class WatchLog {
   std::vector<std::vector<std::string>> rows_;
 };
 
-debug::Watcher::Selector SelectorOf(const std::string& pattern, const Model& model,
-                                    const Signature& signature) {
-  const auto regex = std::make_shared<const RE2>(pattern, RE2::Quiet);
-  Require(regex->ok(), "--watch takes a regular expression: {}", regex->error());
-  const auto selects = [regex](const std::string& node) { return RE2::PartialMatch(node, *regex); };
-  const auto nodes = debug::NodesOf(model.graph(), {signature.feeds, signature.fetches, signature.targets});
-  const auto name_of = [](const auto& node) -> const std::string& { return node.first; };
-  if (std::ranges::none_of(nodes, selects, name_of)) {
-    Fail(Code::kNotFound, "no node of this call matches '{}'; there are {}", pattern, ListOf(nodes, name_of));
-  }
-  return selects;
-}
-
-void PrintVerdict(const Inspection& inspection) {
-  if (inspection.finding) {
-    fmt::print("{}\n", Printable(Headline(*inspection.finding)));
-    return PrintTable(Details(*inspection.finding), "  ");
-  }
-  const std::vector<debug::Finding>& harmless = inspection.harmless;
-  fmt::print("{}\n", harmless.empty() ? "healthy: no NaN and no infinity"
-                                      : "healthy: these look intended, or did no harm");
-  for (size_t i = 0; i < std::min(harmless.size(), kMostHarmlessListed); ++i) {
-    fmt::print("  {}\n", Printable(Headline(harmless[i])));
-  }
-  if (harmless.size() > kMostHarmlessListed)
-    fmt::print("  and {} more\n", harmless.size() - kMostHarmlessListed);
-}
-
 // A model may refuse to run on with a NaN, and then there is nothing to time.
 debug::Profiler TimeIfPossible(Model& model, const Call& call) {
   try {
@@ -98,7 +66,7 @@ debug::Profiler TimeIfPossible(Model& model, const Call& call) {
 }  // namespace
 
 bool Debug(const DebugArguments& arguments) {
-  Model model(arguments.call.model.path, OptionsOf(arguments.call.model));
+  Model model = Load(arguments.call.model);
   Call call(model, arguments.call);
   WatchLog log(arguments);
   std::shared_ptr<debug::Watcher> watcher;
@@ -115,6 +83,7 @@ bool Debug(const DebugArguments& arguments) {
 
   Inspection inspection;
   try {
+    const Progress progress("running node by node");
     call.MakeUpInputsFor([&] {
       log = WatchLog(arguments);
       inspection = Inspect(model, call, watcher);
@@ -126,7 +95,7 @@ bool Debug(const DebugArguments& arguments) {
   PrintTable(call.InputRows());
   fmt::print("\n");
   log.Print();
-  PrintVerdict(inspection);
+  fmt::print("{}", VerdictText(inspection));
   if (!arguments.report.empty()) {
     WriteFile(arguments.report,
               ReportPage(arguments.call.model.path, call, inspection, TimeIfPossible(model, call)));

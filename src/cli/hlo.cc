@@ -1,6 +1,6 @@
 #include "base/files.h"
 #include "base/workers.h"
-#include "cli/call.h"
+#include "cli/input.h"
 #include "cli/npy.h"
 #include "cli/printing.h"
 #include "cli/timing.h"
@@ -12,19 +12,15 @@ namespace {
 using service::DataHandle;
 
 // What a file holds for each replica: all of it, or one row if it has one more axis than the parameter.
-std::vector<Tensor> ReadInput(const std::string& path, const ir::Type& type, int replicas) {
-  try {
-    const Tensor given = Converted(ReadNpy(path), type.dtype);
-    const bool has_rows = given.dims() == Dims{replicas} + type.dims;
-    Require(has_rows || given.dims() == type.dims, "it takes shape {}, but the file holds {}", type.dims,
-            given.dims());
-    std::vector<Tensor> values;
-    for (int replica = 0; replica < replicas; ++replica)
-      values.push_back(has_rows ? given.Row(replica) : given);
-    return values;
-  } catch (const Error& error) {
-    throw error.Within(fmt::format("the input {}", path));
-  }
+std::vector<Tensor> ReadForReplicas(const std::string& path, const ir::Type& type, int replicas) {
+  const Tensor given = ReadInput(path, type.dtype, type.dims).tensor;
+  const bool has_rows = given.dims() == Dims{replicas} + type.dims;
+  Require(has_rows || given.dims() == type.dims, "{}: it takes shape {}, but was given {}", path, type.dims,
+          given.dims());
+  std::vector<Tensor> values;
+  for (int replica = 0; replica < replicas; ++replica)
+    values.push_back(has_rows ? given.Row(replica) : given);
+  return values;
 }
 
 std::vector<DataHandle> TransferInputs(service::Service& service, const service::Computation& computation,
@@ -35,7 +31,7 @@ std::vector<DataHandle> TransferInputs(service::Service& service, const service:
           parameters, arguments.inputs.size());
   std::vector<std::vector<Tensor>> leaves(arguments.replicas);
   for (size_t i = 0; i < types.size(); ++i) {
-    const std::vector<Tensor> values = ReadInput(arguments.inputs[i], types[i], arguments.replicas);
+    const std::vector<Tensor> values = ReadForReplicas(arguments.inputs[i], types[i], arguments.replicas);
     for (size_t replica = 0; replica < values.size(); ++replica) leaves[replica].push_back(values[replica]);
   }
   std::vector<service::Literal> tuples;

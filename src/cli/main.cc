@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <span>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -27,8 +28,22 @@ void AddThreadsOption(CLI::App& command, int& threads) {
 }
 
 void AddInputOptions(CLI::App& command, CallArguments& call) {
-  command.add_option("-i,--input", call.inputs, "An input; NAME= may be left out where there is only one")
-      ->type_name("NAME=FILE.npy");
+  command
+      .add_option("-i,--input", call.inputs,
+                  "An .npy, PNG, JPEG, WAV or JSON file, or JSON itself. A lone input needs no NAME=")
+      ->type_name("NAME=VALUE");
+  command
+      .add_option_function<std::vector<double>>(
+          "--pixel-range",
+          [&call](const std::vector<double>& ends) {
+            call.images.range = {ends[0], ends[1]};
+          },
+          "What an image's black and white become, as in 0,1 or -1,1 (default: 0,255)")
+      ->type_name("LOW,HIGH")
+      ->delimiter(',')
+      ->expected(2)
+      ->allow_extra_args(false);
+  command.add_flag("--resize", call.images.resize, "Stretch images to the size that the model takes");
   command.add_option("-s,--signature", call.signature, "Default: serving_default, or the only one")
       ->type_name("S");
   command.add_option("-f,--fetch", call.fetches, "Compute only this output, or this tensor of the graph")
@@ -92,6 +107,21 @@ void AddProfileOptions(CLI::App& command, ProfileArguments& profile) {
   AddReportOption(command, profile.report);
 }
 
+// In reverse, as CLI11 takes them. It would split "[1, 2]" into two values, but not with a space after it.
+std::vector<std::string> ArgumentsOf(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  bool is_input = false;
+  for (std::string argument : std::span(argv, argc).subspan(1)) {
+    if (argument.starts_with('-')) is_input = argument.starts_with("-i") || argument.starts_with("--input");
+    const size_t list = argument.find('[');
+    const std::string before = argument.substr(0, list);
+    if (is_input && argument.ends_with(']') && (before.empty() || before == "-i" || before == "--input="))
+      argument += ' ';
+    arguments.push_back(std::move(argument));
+  }
+  return {arguments.rbegin(), arguments.rend()};
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Inspects, runs, times and debugs TensorFlow models.", "millrace");
   app.set_version_flag("--version", "millrace " MILLRACE_VERSION);
@@ -113,7 +143,7 @@ int Main(int argc, char** argv) {
   });
 
   RunArguments run;
-  command = app.add_subcommand("run", "Run the model once on .npy files");
+  command = app.add_subcommand("run", "Run the model once");
   AddCallOptions(*command, run.call);
   command->add_option("-o,--output", run.output_folder, "Write DIR/<output name>.npy")->type_name("DIR");
   command->callback([&] { Run(run); });
@@ -146,7 +176,7 @@ int Main(int argc, char** argv) {
   app.add_subcommand("ops", "List the ops that Millrace runs")->callback(Ops);
 
   try {
-    app.parse(argc, argv);
+    app.parse(ArgumentsOf(argc, argv));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kMisused;
   }

@@ -1,7 +1,10 @@
 #include "cli/measurements.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 
+#include "base/name_list.h"
 #include "cli/printing.h"
 #include "cli/stopwatch.h"
 #include "debug/detective.h"
@@ -79,6 +82,32 @@ Inspection Inspect(Model& model, const Call& call, const std::shared_ptr<debug::
     return inspection;
   }
   return inspector->Finish();
+}
+
+debug::Watcher::Selector SelectorOf(const std::string& pattern, const Model& model,
+                                    const Signature& signature) {
+  const auto regex = std::make_shared<const RE2>(pattern, RE2::Quiet);
+  Require(regex->ok(), "the nodes to watch are chosen by a regular expression: {}", regex->error());
+  const auto selects = [regex](const std::string& node) { return RE2::PartialMatch(node, *regex); };
+  const auto nodes = debug::NodesOf(model.graph(), {signature.feeds, signature.fetches, signature.targets});
+  const auto name_of = [](const auto& node) -> const std::string& { return node.first; };
+  if (std::ranges::none_of(nodes, selects, name_of)) {
+    Fail(Code::kNotFound, "no node of this call matches '{}'; there are {}", pattern, ListOf(nodes, name_of));
+  }
+  return selects;
+}
+
+std::string VerdictText(const Inspection& inspection) {
+  constexpr size_t kMostListed = 5;
+  if (inspection.finding)
+    return Printable(Headline(*inspection.finding)) + "\n" + TableText(Details(*inspection.finding), "  ");
+  const std::vector<debug::Finding>& harmless = inspection.harmless;
+  std::string text = harmless.empty() ? "healthy: no NaN and no infinity\n"
+                                      : "healthy: these look intended, or did no harm\n";
+  for (size_t i = 0; i < std::min(harmless.size(), kMostListed); ++i)
+    text += fmt::format("  {}\n", Printable(Headline(harmless[i])));
+  if (harmless.size() > kMostListed) text += fmt::format("  and {} more\n", harmless.size() - kMostListed);
+  return text;
 }
 
 debug::Profiler TimeKernels(Model& model, const Call& call, double seconds) {

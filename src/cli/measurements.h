@@ -32,6 +32,13 @@ struct Inspection {
 // Runs the call node by node. `watcher` may be null. An error that follows a finding is taken as its effect.
 Inspection Inspect(Model& model, const Call& call, const std::shared_ptr<debug::Watcher>& watcher = nullptr);
 
+// The nodes whose names have a match of the regular expression. Throws NOT_FOUND if the call has none.
+debug::Watcher::Selector SelectorOf(const std::string& pattern, const Model& model,
+                                    const Signature& signature);
+
+// The finding with its details, or else that all is well. Whole lines.
+std::string VerdictText(const Inspection& inspection);
+
 // Runs the call for so long after warming up, and at least once.
 debug::Profiler TimeKernels(Model& model, const Call& call, double seconds);
 

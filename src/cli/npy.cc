@@ -135,29 +135,6 @@ Tensor ToRowMajor(const Tensor& column_major) {
   return tensor;
 }
 
-Tensor Decode(std::string file) {
-  std::string_view data = file;
-  const Header header = TakeHeader(data);
-  const int64_t bytes = CheckedProduct(ElementCount(header.dims), header.element_size);
-  Require(bytes <= std::ssize(data), "it is cut short: shape {} needs {} bytes, and there are {}",
-          header.dims, bytes, data.size());
-  char* const first = file.data() + (file.size() - data.size());
-  for (int64_t at = 0; header.big_endian && at < bytes; at += header.word_size) {
-    std::reverse(first + at, first + at + header.word_size);
-  }
-  const Tensor tensor(header.dtype, header.dims);
-  if (header.dtype == DType::kString) {
-    for (int64_t i = 0; i < tensor.size(); ++i) {
-      tensor.data<TString>()[i] =
-          DecodeString(data.substr(i * header.element_size, header.element_size), header.word_size);
-    }
-  } else {
-    std::memcpy(tensor.bytes(), first, bytes);
-  }
-  if (header.dtype == DType::kBool) NormalizeBools(tensor);
-  return header.fortran_order ? ToRowMajor(tensor) : tensor;
-}
-
 std::string HeaderBytes(std::string_view type_code, const Dims& dims) {
   std::string shape;
   for (const int64_t dim : dims) shape += fmt::format("{},", dim);
@@ -196,13 +173,29 @@ void AppendNumbers(OutputFile& file, const Tensor& tensor) {
 
 }  // namespace
 
-Tensor ReadNpy(const std::string& path) {
-  std::string file = ReadFile(path);
-  try {
-    return Decode(std::move(file));
-  } catch (const Error& error) {
-    throw error.Within("cannot read " + path);
+bool IsNpy(std::string_view file) { return file.starts_with(kMagic); }
+
+Tensor ParseNpy(std::string file) {
+  std::string_view data = file;
+  const Header header = TakeHeader(data);
+  const int64_t bytes = CheckedProduct(ElementCount(header.dims), header.element_size);
+  Require(bytes <= std::ssize(data), "it is cut short: shape {} needs {} bytes, and there are {}",
+          header.dims, bytes, data.size());
+  char* const first = file.data() + (file.size() - data.size());
+  for (int64_t at = 0; header.big_endian && at < bytes; at += header.word_size) {
+    std::reverse(first + at, first + at + header.word_size);
   }
+  const Tensor tensor(header.dtype, header.dims);
+  if (header.dtype == DType::kString) {
+    for (int64_t i = 0; i < tensor.size(); ++i) {
+      tensor.data<TString>()[i] =
+          DecodeString(data.substr(i * header.element_size, header.element_size), header.word_size);
+    }
+  } else {
+    std::memcpy(tensor.bytes(), first, bytes);
+  }
+  if (header.dtype == DType::kBool) NormalizeBools(tensor);
+  return header.fortran_order ? ToRowMajor(tensor) : tensor;
 }
 
 void WriteNpy(const std::string& path, const Tensor& tensor) {

@@ -8,7 +8,9 @@
 namespace millrace::cli {
 
 // Takes any version, byte order and axis order that NumPy writes. Unicode strings become UTF-8.
-Tensor ReadNpy(const std::string& path);
+Tensor ParseNpy(std::string file);
+// By its first bytes.
+bool IsNpy(std::string_view file);
 
 // NumPy has no bfloat16, so that is written as float32. Strings are written as bytes.
 void WriteNpy(const std::string& path, const Tensor& tensor);

@@ -60,13 +60,14 @@ std::string BytesText(int64_t bytes) { return Scaled(static_cast<double>(bytes),
 
 std::string DurationText(double seconds) { return Scaled(seconds * 1e6, {"us", "ms", "s"}); }
 
-void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent) {
+std::string TableText(const std::vector<std::vector<std::string>>& rows, std::string_view indent) {
   std::vector<size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i + 1 < row.size(); ++i)
       widths[i] = std::max(widths[i], LetterCount(Printable(row[i])));
   }
+  std::string text;
   for (const auto& row : rows) {
     std::string line(indent);
     for (size_t i = 0; i < row.size(); ++i) {
@@ -74,8 +75,13 @@ void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_v
       line += cell;
       if (i + 1 < row.size()) line.append(widths[i] - LetterCount(cell) + 2, ' ');
     }
-    fmt::print("{}\n", line);
+    text += line + "\n";
   }
+  return text;
+}
+
+void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent) {
+  fmt::print("{}", TableText(rows, indent));
 }
 
 void PrintSummary(const std::string& name, const Tensor& tensor) {

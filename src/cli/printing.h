@@ -22,7 +22,8 @@ std::string DurationText(double seconds);
 // Prints a result's type, its first elements, and its range.
 void PrintSummary(const std::string& name, const Tensor& tensor);
 
-// Prints rows with their columns lined up.
+// Rows with their columns lined up.
+std::string TableText(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");
 void PrintTable(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "");
 
 }  // namespace millrace::cli

@@ -1,15 +1,17 @@
 #include "base/files.h"
 #include "cli/measurements.h"
 #include "cli/printing.h"
+#include "cli/progress.h"
 #include "cli/report.h"
 
 namespace millrace::cli {
 
 void Profile(const ProfileArguments& arguments) {
-  Model model(arguments.call.model.path, OptionsOf(arguments.call.model));
+  Model model = Load(arguments.call.model);
   Call call(model, arguments.call);
-  call.MakeUpInputsFor([&] { call.Run(model, {}); });
-  const debug::Profiler profiler = TimeKernels(model, call, arguments.seconds);
+  WithProgress("running", [&] { call.MakeUpInputsFor([&] { call.Run(model, {}); }); });
+  const debug::Profiler profiler = WithProgress(
+      "timing", [&] { return TimeKernels(model, call, arguments.seconds); }, arguments.seconds * 1.1);
 
   std::vector<std::vector<std::string>> rows = call.InputRows();
   rows.push_back({"threads", std::to_string(Workers(arguments.call.model.threads).count())});

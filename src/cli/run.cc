@@ -4,13 +4,15 @@
 #include "cli/call.h"
 #include "cli/npy.h"
 #include "cli/printing.h"
+#include "cli/progress.h"
 
 namespace millrace::cli {
 
 void Run(const RunArguments& arguments) {
-  Model model(arguments.call.model.path, OptionsOf(arguments.call.model));
+  Model model = Load(arguments.call.model);
   const Call call(model, arguments.call);
-  const std::vector<Tensor> results = model.Run(call.signature(), call.inputs());
+  if (call.has_notes()) PrintTable(call.InputRows());
+  const std::vector<Tensor> results = WithProgress("running", [&] { return call.Run(model, {}); });
   if (!arguments.output_folder.empty()) MakeFolders(arguments.output_folder);
   std::set<std::string> taken;
   for (size_t i = 0; i < results.size(); ++i) {

@@ -29,7 +29,7 @@ void PrintIr(const ir::Computation& computation, size_t number, const char* stag
 }  // namespace
 
 void ShowIr(const CallArguments& arguments) {
-  Model model(arguments.model.path, OptionsOf(arguments.model));
+  Model model = Load(arguments.model);
   Call call(model, arguments);
   const auto collector = std::make_shared<SegmentCollector>();
   call.MakeUpInputsFor([&] {

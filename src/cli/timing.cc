@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/dims.h"
+#include "cli/progress.h"
 
 namespace millrace::cli {
 
@@ -10,6 +11,7 @@ std::vector<float> TimeRuns(FunctionRef<void()> run, double seconds) {
   constexpr size_t kLeastRuns = 10;
   // The samples count towards the peak memory, so they stop at 4 MB.
   constexpr size_t kMostRuns = 1'000'000;
+  const Progress progress("timing", seconds + seconds / 10);
   for (const Stopwatch warming; warming.seconds() < seconds / 10;) run();
   std::vector<float> times;
   for (const Stopwatch all;

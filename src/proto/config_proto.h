@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -29,6 +30,8 @@ struct RunOptions {
   int64_t timeout_ms = 0;
   // Whether a model's nodes may touch the files that fed strings name; see ops/file_access.h.
   bool feeds_grant_file_access = true;
+  // No part of the proto. If given, setting it cancels the run, and closing the session does not.
+  const std::atomic<bool>* stop = nullptr;
 };
 
 RunOptions ParseRunOptions(std::string_view bytes);

@@ -116,7 +116,8 @@ void Session::Run(const runtime::Request& request, std::span<const Tensor> value
   }
   const int64_t timeout_ms = options.timeout_ms > 0 ? options.timeout_ms : config_.operation_timeout_ms;
   const runtime::TensorPointers arguments = runtime::PointersTo(values);
-  runtime::Run run(own_engine ? *own_engine : state_->engine, CancellationOf(closed_, timeout_ms),
+  runtime::Run run(own_engine ? *own_engine : state_->engine,
+                   CancellationOf(options.stop != nullptr ? *options.stop : closed_, timeout_ms),
                    std::span(arguments).first(options.feeds_grant_file_access ? arguments.size() : 0));
   run.request = &request;
   run.listener = audience.listener;

@@ -149,7 +149,7 @@ def test_writes_bfloat16_as_float32():
      (np.uint64([2**63 + 1]), "f8"), ([1e39], "f4"), ([1j], "f4"), (["1"], "f4"), ([1], bytes)],
 )  # fmt: skip
 def test_refuses_a_lossy_conversion(values, dtype):
-    assert "the input 'x': it takes" in echo(npy_bytes(values), dtype, status=1)
+    assert "the input 'x': x.npy: it takes" in echo(npy_bytes(values), dtype, status=1)
 
 
 def test_refuses_bad_npy_files():

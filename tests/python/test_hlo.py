@@ -108,7 +108,7 @@ def test_debug_information_is_skipped():
 
 def test_bad_arguments():
     assert "takes 2 inputs, (f32[], f32[]), but got 1" in run(ADD, 1.0, status=1)
-    assert "1.npy: it takes shape [], but the file holds [2]" in run(ADD, 1.0, [1.0, 2.0], status=1)
+    assert "1.npy: it takes shape [], but was given [2]" in run(ADD, 1.0, [1.0, 2.0], status=1)
     assert "there is no device 'tpu'" in run(ADD, 1.0, 2.0, options=["--device=tpu"], status=1)
 
 
