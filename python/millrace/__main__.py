@@ -1,0 +1,3 @@
+from _millrace_command import main
+
+main()
