@@ -57,7 +57,7 @@ endfunction()
 function(millrace_link_core)
   get_property(layers GLOBAL PROPERTY MILLRACE_LAYERS)
   add_library(millrace SHARED)
-  target_link_libraries(millrace PRIVATE ${layers} PUBLIC millrace_options)
+  target_link_libraries(millrace PRIVATE ${layers} PUBLIC $<BUILD_INTERFACE:millrace_options>)
   # nodelete: pool threads may outlive a dlclose.
   target_link_options(millrace PRIVATE
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/millrace.map LINKER:-Bsymbolic LINKER:-z,nodelete

@@ -9,6 +9,8 @@ endfunction()
 millrace_example(digits_demo digits/demo.c)
 millrace_example(run_by_name run_by_name.c)
 
+add_test(NAME demo COMMAND digits_demo ${CMAKE_CURRENT_SOURCE_DIR}/digits)
+
 # The compile service is C++, and is in the core library.
 add_executable(data_parallel data_parallel.cc)
 set_target_properties(data_parallel PROPERTIES CXX_STANDARD 17)

@@ -12,13 +12,4 @@ add_library(tensorflow_framework SHARED ${PROJECT_BINARY_DIR}/empty.cc)
 target_link_libraries(tensorflow_framework PRIVATE tensorflow)
 target_link_options(tensorflow_framework PRIVATE LINKER:--no-as-needed)
 
-set_target_properties(tensorflow tensorflow_framework PROPERTIES SOVERSION 2 INSTALL_RPATH $ORIGIN)
-
-# Rust's and Essentia's builds look for this. The version is that of the API.
-file(CONFIGURE OUTPUT ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/pkgconfig/tensorflow.pc CONTENT [[
-Name: TensorFlow
-Description: Millrace, a drop-in libtensorflow
-Version: 2.19.1
-Libs: -L"@CMAKE_LIBRARY_OUTPUT_DIRECTORY@" -ltensorflow -ltensorflow_framework
-Cflags: -I"@PROJECT_SOURCE_DIR@/include"
-]] @ONLY)
+set_target_properties(tensorflow tensorflow_framework PROPERTIES SOVERSION 2)
