@@ -123,10 +123,10 @@ def copy_licences(prefix: Path, libraries: Iterable[Path]) -> None:
     for file in [*libraries, *headers]:
         copy_debian_licence(file, folder)
     if any(prefix.glob("_native*.so")):
-        for file in importlib.metadata.files("nanobind") or []:
-            if file.name == "LICENSE" or file.name == "robin_map.h":
-                notice = file.read_text().partition("*/")[0]
-                (folder / ("nanobind" if file.name == "LICENSE" else "robin-map")).write_text(notice)
+        notices = {"LICENSE": "nanobind", "robin_map.h": "robin-map"}
+        for shipped in importlib.metadata.files("nanobind") or []:
+            if shipped.name in notices:
+                (folder / notices[shipped.name]).write_text(shipped.read_text().partition("*/")[0])
 
 
 def is_binary(path: Path) -> bool:

@@ -59,7 +59,10 @@ class Module {
     WithoutGil([&] {
       computation_ = service::Computation::FromHlo(source, replicas);
       service_ = std::make_unique<service::Service>(
-          service::ServiceOptions{.cpu_devices = std::max(replicas, AvailableCores()), .threads = threads});
+          service::ServiceOptions{.cpu_devices = std::max(replicas, AvailableCores()),
+                                  .threads = threads,
+                                  .other_devices = replicas,
+                                  .spans_mpi_job = false});
       on_ = service_->FindDevices(first, replicas);
       service_->Compile(*computation_, on_);
     });
