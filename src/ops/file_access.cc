@@ -50,10 +50,15 @@ bool IsUnder(const Place& place, const std::optional<Place>& root) {
   return root && place.starts_with(*root) && (place.size() == root->size() || place[root->size()] == '/');
 }
 
-bool IsSaverFile(const Place& place, const std::optional<Place>& prefix) {
-  if (!prefix || !place.starts_with(*prefix)) return false;
-  const std::string_view suffix = std::string_view(place).substr(prefix->size());
-  return suffix == ".index" || suffix == "_temp" || suffix.starts_with(".data-") ||
+bool IsSaverFile(const Place& place, std::string_view prefix) {
+  // A prefix is text and not a place: that of "folder/.index" is "folder/".
+  constexpr std::string_view kIndex = ".index";
+  const std::optional<Place> index = Resolve(std::string(prefix).append(kIndex), LastLink::kKeep);
+  if (!index) return false;
+  const std::string_view stem = std::string_view(*index).substr(0, index->size() - kIndex.size());
+  if (!place.starts_with(stem)) return false;
+  const std::string_view suffix = std::string_view(place).substr(stem.size());
+  return suffix == kIndex || suffix == "_temp" || suffix.starts_with(".data-") ||
          suffix.starts_with("_temp/") || suffix.starts_with("_temp_") ||
          (suffix.starts_with('-') && suffix.find("-of-") == std::string_view("-00000").size());
 }
@@ -75,28 +80,37 @@ bool IsListed(const Place& place) {
   return false;
 }
 
-bool WasFed(const Place& place, std::span<const Tensor* const> feeds) {
-  for (const Tensor* feed : feeds) {
+bool AnyFedString(const HostContext& op, FunctionRef<bool(std::string_view)> holds) {
+  const char* allowed = std::getenv("MILLRACE_ALLOW_FED_PATHS");
+  if (allowed != nullptr && allowed == std::string_view("0")) return false;
+  for (const Tensor* feed : op.run().feeds) {
     if (feed->dtype() != DType::kString) continue;
     for (const TString& text : feed->values<TString>()) {
-      const std::string_view path = WithoutScheme(text);
-      if (IsUnder(place, Resolve(path)) || IsSaverFile(place, Resolve(path, LastLink::kKeep))) return true;
+      if (text.size() > 0 && holds(text)) return true;
     }
   }
   return false;
+}
+
+// A request's text may happen to name a folder, as "/" and "." do, so it never opens what lies under it.
+bool WasFed(const Place& place, const HostContext& op) {
+  return AnyFedString(op, [&](std::string_view text) {
+    const std::string_view path = WithoutScheme(text);
+    return place == Resolve(path) || IsSaverFile(place, path);
+  });
 }
 
 bool IsAllowed(const HostContext& op, std::string_view path, Access access, LastLink last_link) {
   if (op.model_folder().empty()) return true;
   const std::optional<Place> place = Resolve(path, last_link);
   return place && ((access == Access::kRead && IsInModel(*place, op.model_folder())) || IsListed(*place) ||
-                   WasFed(*place, op.run().feeds));
+                   WasFed(*place, op));
 }
 
 [[noreturn]] void Deny(const HostContext& op, std::string_view path, Access access) {
   Fail(Code::kPermissionDenied,
-       "the model in {} may not {} '{}'. A model reads inside its own folder, and reads or writes under "
-       "a path that was fed to the run; list other places in MILLRACE_ALLOW_PATHS",
+       "the model in {} may not {} '{}'. A model reads inside its own folder, and reads or writes "
+       "a file or checkpoint whose name was fed to the run; list other places in MILLRACE_ALLOW_PATHS",
        op.model_folder(), access == Access::kRead ? "read" : "write", path);
 }
 
@@ -115,8 +129,20 @@ std::string AllowedCheckpoint(const HostContext& op, std::string_view prefix, Ac
   return path;
 }
 
+void RequireAllowedShard(const HostContext& op, std::string_view index, std::string_view shard) {
+  if (MayRead(op, shard)) return;
+  const std::optional<Place> author = Resolve(index);
+  const std::optional<Place> place = Resolve(shard);
+  if (!place || (author && !IsInModel(*author, op.model_folder()))) return;
+  if (place->find(".data-", place->rfind('/')) == Place::npos) Deny(op, shard, Access::kRead);
+}
+
 bool MayRead(const HostContext& op, std::string_view path) {
   return IsAllowed(op, WithoutScheme(path), Access::kRead, LastLink::kFollow);
+}
+
+bool WasFedVerbatim(const HostContext& op, std::string_view pattern) {
+  return AnyFedString(op, [&](std::string_view text) { return text == pattern; });
 }
 
 }  // namespace millrace::ops

@@ -1,5 +1,6 @@
 """The file ops, and what a SavedModel may do with them."""
 
+import contextlib
 import ctypes as c
 import os
 
@@ -77,12 +78,37 @@ def test_a_model_reaches_nothing_else(home, path, fed):
         run_in_model(home, "WriteFile", path, "text", fed=fed)
 
 
-def test_a_fed_path_opens_what_is_under_it_for_that_run(home):
-    assert run_in_model(home, "ReadFile", "given/file.txt", fed=str(home / "given")) == [b"given/file.txt"]
-    run_in_model(home, "WriteFile", "given/new/file", "text", fed=["other", "given/"])
+def test_a_fed_name_opens_that_file_for_that_run(home):
+    assert run_in_model(home, "ReadFile", "given/file.txt", fed=str(home / "given/file.txt")) == [b"given/file.txt"]
+    run_in_model(home, "WriteFile", "given/new/file", "text", fed=["other", "given/new/file"])
     assert (home / "given/new/file").read_text() == "text"
     with raises(Code.PERMISSION_DENIED, "MILLRACE_ALLOW_PATHS"):
         run_in_model(home, "ReadFile", "given/file.txt")
+
+
+@pytest.mark.parametrize("fed", ["/", ".", "..", "given", "given/", "file:///", "any text/.."])
+def test_a_fed_folder_opens_nothing_under_it(home, fed):
+    for op, *inputs in [
+        ("ReadFile", "given/file.txt"),
+        ("WriteFile", "given/new", "text"),
+        ("MatchingFiles", "given/*"),
+    ]:
+        with raises(Code.PERMISSION_DENIED):
+            run_in_model(home, op, *inputs, fed=fed)
+
+
+@pytest.mark.parametrize("prefix", ["given/saved", "given/", "given/up"])
+def test_a_fed_prefix_opens_its_checkpoint(home, prefix):
+    run_in_model(home, "SaveV2", prefix + "_temp/part", ["x"], [""], [np.float32(3)], fed=prefix)
+    run_in_model(home, "MergeV2Checkpoints", [prefix + "_temp/part"], prefix, fed=prefix)
+    assert run_in_model(home, "RestoreV2", prefix, ["x"], [""], dtypes=[np.float32], fed=prefix) == [3]
+
+
+def test_fed_strings_can_be_made_to_open_nothing(home, monkeypatch):
+    monkeypatch.setenv("MILLRACE_ALLOW_FED_PATHS", "0")
+    for op, path in [("ReadFile", "secret.txt"), ("MatchingFiles", "*.txt")]:
+        with raises(Code.PERMISSION_DENIED):
+            run_in_model(home, op, path, fed=path)
 
 
 def test_listed_places_are_open(home, monkeypatch):
@@ -101,8 +127,18 @@ def test_checkpoints_are_guarded(home):
     with raises(Code.PERMISSION_DENIED):
         run_in_model(home, "RestoreV2", "private", ["x"], [""], dtypes=[np.float32])
     with raises(Code.PERMISSION_DENIED):
-        run_in_model(home, "MergeV2Checkpoints", ["private"], "given/taken", fed="given")
+        run_in_model(home, "MergeV2Checkpoints", ["private"], "given/taken", fed="given/taken")
     assert run_in_model(home, "RestoreV2", "private", ["x"], [""], dtypes=[np.float32], fed="private") == [1]
+
+
+@pytest.mark.parametrize(("target", "is_read"), [("private.key", False), ("moved.data-00000-of-00001", True)])
+def test_a_models_own_index_cannot_pass_off_any_file_as_a_shard(home, target, is_read):
+    run_op("SaveV2", "model/guess", ["x"], [""], [np.uint8(7)])
+    shard = home / "model/guess.data-00000-of-00001"
+    shard.rename(target)
+    shard.symlink_to(home / target)
+    with contextlib.nullcontext() if is_read else raises(Code.PERMISSION_DENIED):
+        assert run_in_model(home, "RestoreV2", "model/guess", ["x"], [""], dtypes=[np.uint8]) == [7]
 
 
 def test_listings_are_guarded(home):

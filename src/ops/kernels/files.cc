@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "checkpoint/reader.h"
 #include "checkpoint/writer.h"
@@ -50,14 +51,6 @@ std::vector<std::string> Glob(const std::string& pattern) {
   return paths;
 }
 
-// Whoever feeds a pattern asks for all its matches.
-bool WasFedVerbatim(const HostContext& op, const TString& pattern) {
-  return std::ranges::any_of(op.run().feeds, [&](const Tensor* feed) {
-    return feed->dtype() == DType::kString &&
-           std::count(feed->data<TString>(), feed->data<TString>() + feed->size(), pattern) > 0;
-  });
-}
-
 Tensor MatchingFiles(HostContext& op) {
   const Tensor& patterns = op.Input("pattern");
   Require(patterns.rank() <= 1, "pattern must be a scalar or a vector, got shape {}", patterns.dims());
@@ -100,6 +93,12 @@ void SaveV2(HostContext& op) {
 std::vector<Tensor> RestoreV2(HostContext& op) {
   const std::vector<checkpoint::Request> requests = NamedSlices(op, op.num_outputs());
   const checkpoint::Reader reader(AllowedCheckpoint(op, op.Input("prefix").item<TString>(), Access::kRead));
+  std::set<int> shards;
+  for (const auto& [key, entry] : reader.index().entries) {
+    if (!shards.insert(entry.shard).second) continue;
+    RequireAllowedShard(op, checkpoint::IndexPath(reader.prefix()),
+                        checkpoint::ShardPath(reader.prefix(), entry.shard, reader.index().num_shards));
+  }
   const std::vector<DType>& dtypes = op.attr("dtypes").Types();
   for (size_t i = 0; i < requests.size(); ++i) {
     const DType saved = reader.Get(requests[i].name).dtype;
