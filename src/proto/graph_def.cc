@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "proto/merged_field.h"
+
 namespace millrace {
 namespace {
 
@@ -173,14 +175,16 @@ void Write(WireWriter& writer, const VersionDef& versions) {
 GraphDef ParseGraphDef(WireReader reader, const std::shared_ptr<const void>& owner) {
   const size_t total = reader.rest().size();
   GraphDef graph;
+  MergedField versions;
   while (reader.Next()) {
     if (reader.field() == graph_field::kNode) graph.nodes.push_back(ParseNodeDef(reader.Message()));
-    if (reader.field() == graph_field::kVersions) graph.versions = ParseVersionDef(reader.Message());
+    if (reader.field() == graph_field::kVersions) versions.Add(reader.Bytes());
     if (reader.field() != graph_field::kLibrary) continue;
     const std::string_view library = reader.Bytes();
     // A small library must not keep alive the bytes of weights that the nodes have copied.
     AppendLibrary(library, library.size() > total / 2 ? owner : nullptr, graph.library);
   }
+  graph.versions = ParseVersionDef(versions.bytes());
   return graph;
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/huge_pages.h"
+#include "proto/merged_field.h"
 
 namespace millrace {
 namespace {
@@ -169,13 +170,14 @@ void Write(WireWriter& writer, const PartialShape& shape) {
 
 TensorHeader ParseTensorHeader(WireReader reader) {
   TensorHeader header;
+  MergedField shape_message;
   while (reader.Next()) {
     if (reader.field() == tensor_field::kDType) header.dtype = static_cast<DType>(reader.Int32());
-    if (reader.field() != tensor_field::kShape) continue;
-    PartialShape shape = ParseShape(reader.Message());
-    Require(shape && IsFullyKnown(*shape), "a tensor cannot have the shape {}", shape);
-    header.dims = *std::move(shape);
+    if (reader.field() == tensor_field::kShape) shape_message.Add(reader.Bytes());
   }
+  PartialShape shape = ParseShape(shape_message.bytes());
+  Require(shape && IsFullyKnown(*shape), "a tensor cannot have the shape {}", shape);
+  header.dims = *std::move(shape);
   return header;
 }
 

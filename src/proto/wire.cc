@@ -5,6 +5,7 @@
 #include <protozero/varint.hpp>
 
 #include "base/error.h"
+#include "base/small_vector.h"
 
 namespace millrace {
 namespace {
@@ -22,11 +23,55 @@ auto Checked(const Read& read) {
 
 int64_t Tag(uint32_t field, WireType type) { return int64_t{field} << 3 | static_cast<int64_t>(type); }
 
+// The bytes that are left of a value once `next` has passed its varint, if it has one.
+uint64_t ValueSize(WireType type, const char*& next, const char* end) {
+  switch (type) {
+    case WireType::varint: protozero::skip_varint(&next, end); return 0;
+    case WireType::fixed32: return 4;
+    case WireType::fixed64: return 8;
+    case WireType::length_delimited: return protozero::decode_varint(&next, end);
+    default: throw protozero::unknown_pbf_wire_type_exception();
+  }
+}
+
+// Protobuf skips two kinds of unknown field that protozero refuses: groups, and the numbers that protobuf
+// reserves. TensorFlow's messages have neither.
+protozero::pbf_reader SkipForeignFields(protozero::data_view bytes) {
+  enum : uint64_t { kStartGroup = 3, kEndGroup = 4 };
+  const char* const end = bytes.data() + bytes.size();
+  const char* next = bytes.data();
+  SmallVector<uint64_t, 2> groups;
+  while (next != end || !groups.empty()) {
+    const char* value = next;
+    const uint64_t tag = protozero::decode_varint(&value, end);
+    const uint64_t number = tag >> 3;
+    const uint64_t type = tag & 7;
+    if (groups.empty() && type != kStartGroup && (number < 19'000 || number > 19'999)) break;
+    next = value;
+    if (number == 0) throw protozero::invalid_tag_exception();
+    if (type == kStartGroup) {
+      Require(groups.size() < kMaxMessageDepth, "protobuf groups are nested more than {} deep",
+              kMaxMessageDepth);
+      groups.push_back(number);
+    } else if (type == kEndGroup && !groups.empty() && groups.back() == number) {
+      groups.pop_back();
+    } else {
+      const uint64_t size = ValueSize(static_cast<WireType>(type), next, end);
+      if (size > static_cast<uint64_t>(end - next)) throw protozero::end_of_buffer_exception();
+      next += size;
+    }
+  }
+  return {next, static_cast<size_t>(end - next)};
+}
+
 }  // namespace
 
 bool WireReader::Next() {
   return Checked([&] {
     if (unread_) reader_.skip();
+    // A tag of one byte, as nearly all are, has an ordinary number.
+    if (reader_.length() > 0 && (rest()[0] & 0x80 || (rest()[0] & 7) == 3))
+      reader_ = SkipForeignFields(reader_.data());
     field_start_ = reader_.data().data();
     return unread_ = reader_.next();
   });

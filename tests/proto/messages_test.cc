@@ -67,6 +67,26 @@ TEST(TensorProto, ContentMustFitTheShape) {
   EXPECT_THROW(ParseTensor(TensorProtoWith(DType::kI32, {-1}, "")), Error);
 }
 
+TEST(Wire, GroupsAndReservedNumbersAreUnknownFields) {
+  const std::string group = "\xa3\x06\x08\x07\x13\x12\x01x\x14\xa4\x06";
+  WireWriter reserved;
+  reserved.Bytes(19'500, "x");
+  const std::string name = "\x0a\x01n";
+  EXPECT_EQ(ParseNodeDef(group + reserved.Take() + name + group).name, "n");
+  EXPECT_THROW(ParseNodeDef(name + group.substr(0, 9)), Error);
+  EXPECT_THROW(ParseNodeDef(name + "\x13\x1c"), Error);
+  EXPECT_THROW(ParseNodeDef(std::string(1000, '\x13')), Error);
+}
+
+TEST(Wire, JoinedMessagesMerge) {
+  const GraphDef joined = ParseGraphDef(Serialize(GraphDef{.versions = {.producer = 27}}) +
+                                        Serialize(GraphDef{.versions = {.min_consumer = 12}}));
+  EXPECT_EQ(joined.versions.producer, 27);
+  EXPECT_EQ(joined.versions.min_consumer, 12);
+  EXPECT_EQ(ParseTensor(TensorProtoWith(DType::kI32, {2}, "") + TensorProtoWith(DType::kI32, {3}, "")).dims(),
+            (Dims{2, 3}));
+}
+
 TEST(AttrValue, AHugeFilledTensorIsNotDecodedUnasked) {
   const std::string proto = TensorProtoWith(DType::kI32, {int64_t{1} << 50}, "\x38\x01");
   const AttrValue value = AttrValue::OfTensorProto(proto);
