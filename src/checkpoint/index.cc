@@ -1,5 +1,7 @@
 #include "checkpoint/index.h"
 
+#include <algorithm>
+
 #include "base/files.h"
 #include "checkpoint/table.h"
 
@@ -15,6 +17,8 @@ int ParseShardCount(std::string_view bytes) {
     Fail(Code::kUnimplemented, "it needs version {} of the format, and this is version {}",
          header.version.min_consumer, kFormatVersion);
   }
+  if (std::ranges::count(header.version.bad_consumers, kFormatVersion) > 0)
+    Fail(Code::kUnimplemented, "its writer forbids version {} of the format to read it", kFormatVersion);
   return header.num_shards;
 }
 

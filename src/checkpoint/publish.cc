@@ -58,12 +58,18 @@ void Duplicate(const std::string& from, const std::string& to, const std::string
 std::vector<std::string> Switch(const LockedFolder& folder, const std::string& prefix, const Index& index,
                                 std::span<const std::string> shards) {
   std::vector<std::string> names;
-  for (const std::string& shard : shards) {
-    names.push_back(ShardPath(prefix, static_cast<int>(names.size()), index.num_shards));
-    Duplicate(shard, names.back(), StagingPath(prefix));
+  try {
+    for (const std::string& shard : shards) {
+      names.push_back(ShardPath(prefix, static_cast<int>(names.size()), index.num_shards));
+      Duplicate(shard, names.back(), StagingPath(prefix));
+    }
+    folder.Flush();
+    WriteIndex(prefix, index);
+  } catch (...) {
+    // No index points to them, and the disk may well be full.
+    for (const std::string& name : names) unlink(name.c_str());
+    throw;
   }
-  folder.Flush();
-  WriteIndex(prefix, index);
   folder.Flush();
   return names;
 }
