@@ -33,7 +33,7 @@ set_property(SOURCE service/signature_test.cc PROPERTY COMPILE_DEFINITIONS MILLR
 # What the service's threads share, under ThreadSanitizer. It is built from these few sources because the whole
 # library would take many minutes.
 set(threaded
-  base/buffer base/dims base/dtype base/error base/huge_pages base/tensor base/threads base/tstring
+  base/buffer base/dims base/dtype base/error base/huge_pages base/memory_limit base/tensor base/threads base/tstring
   service/allocation_tracker service/rendezvous service/replica_group service/work_queue)
 list(TRANSFORM threaded REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1.cc")
 add_executable(tsan_handles EXCLUDE_FROM_ALL service/threads_test.cc ${threaded})

@@ -12,17 +12,31 @@
 #include "base/device_memory.h"
 #include "base/error.h"
 #include "base/huge_pages.h"
+#include "base/memory_limit.h"
+
+// Null unless the process runs under AddressSanitizer.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" [[gnu::weak]] void __asan_poison_memory_region(const volatile void* address, size_t bytes);
 
 namespace millrace {
 namespace {
 
 constexpr size_t kMostBytes = size_t{1} << 46;
+// glibc's default threshold for mapping and for trimming.
+constexpr size_t kLargeBytes = size_t{128} << 10;
 
 std::byte* AlignUp(std::byte* address, size_t alignment) {
   return address + (-std::bit_cast<uintptr_t>(address) & (alignment - 1));
 }
 
+// The bytes of all large blocks. A plan takes all its outputs before it touches any.
+constinit std::atomic<size_t> granted = 0;
+
 void* AllocateOrThrow(size_t bytes, size_t extra) {
+  if (!FitsInMemory(bytes, granted.load(std::memory_order_relaxed))) {
+    Fail(Code::kResourceExhausted, "cannot allocate {} bytes: the process may use {} MB of memory", bytes,
+         MemoryLimit() >> 20);
+  }
   void* memory = bytes < kMostBytes ? std::malloc(bytes + extra) : nullptr;
   if (memory == nullptr) Fail(Code::kResourceExhausted, "cannot allocate {} bytes", bytes);
   return memory;
@@ -32,7 +46,9 @@ void* AllocateOrThrow(size_t bytes, size_t extra) {
 // longer than computing them. This keeps the last few for the next request of about that size.
 class SpareBlocks {
  public:
-  static bool Suits(size_t bytes) { return bytes >= kLeastBytes && bytes <= kMostKept; }
+  static bool Suits(size_t bytes) {
+    return bytes >= kLargeBytes && bytes <= kMostKept && __asan_poison_memory_region == nullptr;
+  }
   // Sizes that vary from run to run then still find a block. Pages that are never touched cost nothing.
   static size_t Capacity(size_t bytes) { return Suits(bytes) ? std::bit_ceil(bytes) : bytes; }
 
@@ -53,8 +69,6 @@ class SpareBlocks {
   }
 
  private:
-  // glibc's default threshold for mapping and for trimming.
-  static constexpr size_t kLeastBytes = size_t{128} << 10;
   static constexpr size_t kMostKept = size_t{64} << 20;
 
   struct Spare {
@@ -96,6 +110,9 @@ Buffer Buffer::Allocate(size_t bytes, Cleanup cleanup) {
       spare != nullptr ? spare : AllocateOrThrow(capacity, sizeof(Block) + alignment));
   std::byte* data = AlignUp(memory + sizeof(Block), alignment);
   if (alignment == kHugePage && spare == nullptr) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (bytes >= kLargeBytes) granted.fetch_add(bytes, std::memory_order_relaxed);
+  if (__asan_poison_memory_region != nullptr)
+    __asan_poison_memory_region(data + bytes, memory + sizeof(Block) + alignment - data);
   Buffer buffer;
   buffer.block_ = new (memory) Block{1, false, false, data, bytes, cleanup, nullptr};
   return buffer;
@@ -125,6 +142,7 @@ void Buffer::Release() noexcept {
   if (!is_unique() && block_->references.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   if (block_->cleanup != nullptr) block_->cleanup(block_->data, block_->size, block_->context);
   const bool holds_data = !block_->adopted && !block_->on_device && block_->cleanup != SharingHugePages::Free;
+  if (holds_data && block_->size >= kLargeBytes) granted.fetch_sub(block_->size, std::memory_order_relaxed);
   if (holds_data && SpareBlocks::Suits(block_->size))
     return spare_blocks.Keep(block_, SpareBlocks::Capacity(block_->size));
   std::free(block_);

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <new>
 
+#include "base/memory_limit.h"
+
 namespace millrace {
 
 static_assert(std::endian::native == std::endian::little);
@@ -22,7 +24,7 @@ TString& TString::operator=(std::string_view text) {
     words[0] = text.size() << 2;
     text.copy(reinterpret_cast<char*>(words.data()) + 1, text.size());
   } else {
-    auto* block = static_cast<char*>(std::malloc(text.size() + 1));
+    auto* block = static_cast<char*>(FitsInMemory(text.size()) ? std::malloc(text.size() + 1) : nullptr);
     if (block == nullptr) throw std::bad_alloc();
     block[text.copy(block, text.size())] = '\0';
     words[0] = text.size() << 2 | static_cast<uint64_t>(Form::kLarge);

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstdio>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -15,6 +14,7 @@
 
 #include "base/dims.h"
 #include "base/float_mode.h"
+#include "base/system_numbers.h"
 #include "base/threads.h"
 
 namespace millrace {
@@ -234,22 +234,11 @@ Pool& ThePool() {
   return *pool;
 }
 
-// Reads up to two numbers from the start of a file; those that are missing stay as they are.
-void ReadNumbers(const char* path, long& first, long& second) {
-  if (FILE* file = std::fopen(path, "re")) {
-    [[maybe_unused]] const int read = std::fscanf(file, "%ld %ld", &first, &second);
-    std::fclose(file);
-  }
-}
-
 int QuotaInCores() {
-  long quota = 0;
-  long period = 0;
-  long unused = 0;
-  ReadNumbers("/sys/fs/cgroup/cpu.max", quota, period);
+  auto [quota, period, unused] = ReadSystemNumbers("/sys/fs/cgroup/cpu.max");
   if (period == 0) {
-    ReadNumbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota, unused);
-    ReadNumbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us", period, unused);
+    quota = ReadSystemNumbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us")[0];
+    period = ReadSystemNumbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us")[0];
   }
   return quota > 0 && period > 0 ? static_cast<int>(CeilDiv(quota, period)) : kMostThreads;
 }
