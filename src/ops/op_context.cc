@@ -1,6 +1,6 @@
 #include "ops/op_context.h"
 
-#include "ops/state/resource.h"
+#include "ops/state/node_state.h"
 
 namespace millrace::ops {
 
@@ -56,7 +56,7 @@ VariablePtr OpContext::InputVariable(InputName input) const {
 }
 
 VariablePtr OpContext::NodeState(const Tensor& initial) const {
-  return device_.State(fmt::format("{}/{}/{}", op_name(), node_name(), attrs().Hash()), initial);
+  return device_.State(NodeStateKey(*this), initial);
 }
 
 void OpContext::SetOutput(int index, Expression output) const {

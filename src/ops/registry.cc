@@ -5,6 +5,7 @@
 
 #include "ops/host_context.h"
 #include "ops/op_context.h"
+#include "ops/pacer.h"
 
 namespace millrace::ops {
 namespace {
@@ -66,7 +67,13 @@ Kernel& Kernel::HostMemory(std::initializer_list<std::string_view> arguments) {
 }
 
 void Kernel::Lower(OpContext& op) const { Call(lowering, op); }
-void Kernel::RunOnHost(HostContext& op) const { Call(host_kernel, op); }
+
+void Kernel::RunOnHost(HostContext& op) const {
+  for (int i = 0; i < op.num_inputs(); ++i) {
+    if (op.Input(i).size() == 0) RequireFewEmptyRows(op.Input(i).dims());
+  }
+  Call(host_kernel, op);
+}
 
 Kernel& Registry::Lower(OpNames ops, Lowering lowering) {
   return kernels_.emplace_back(Kernel{.ops = std::move(ops.names), .lowering = lowering});

@@ -119,3 +119,69 @@ def test_sizes_that_overflow():
         run_op("UnravelIndex", np.int64([5]), np.int64([2**32 + 1, 2**32, 3]))
     with raises(Code.INVALID_ARGUMENT, "too large"):
         run_op("AsString", np.float32(1), precision=2**31 - 1)
+
+
+def empty(g, shape, dtype=np.float32):
+    return g.op("Reshape", np.array([], dtype), np.int64(shape))
+
+
+def test_a_host_kernel_refuses_very_many_empty_rows():
+    def formatted(shape):
+        g = Graph()
+        return Session(g).run(g.op("StringFormat", [empty(g, shape)], summarize=-1))
+
+    assert formatted([2, 0]) == b"[[]\n []]"
+    assert formatted([0, 2**40]) == b"[]"
+    with raises(Code.RESOURCE_EXHAUSTED, "empty rows"):
+        formatted([2**40, 0])
+
+
+def test_a_cross_of_very_many_empty_rows():
+    feature = [np.zeros((0, 2), np.int64)], [np.int64([])], [np.int64([2**31, 1])]
+    with raises(Code.RESOURCE_EXHAUSTED, "empty rows"):
+        run_op("SparseCrossV2", *feature, [], "_")
+
+
+@pytest.mark.parametrize(("op", "dtype", "last"), [("RFFT2D", np.float32, 2**30), ("IRFFT2D", np.complex64, 2**31 - 1)])
+def test_a_long_transform_of_nothing_is_quick(op, dtype, last):
+    g = Graph()
+    result = g.op(op, empty(g, [0, 0, 0], dtype), np.int32([2**20 + 7, 2**31 - 1]))
+    assert Session(g).run(result).shape == (0, 2**20 + 7, last)
+    g = Graph()
+    with raises(Code.RESOURCE_EXHAUSTED):
+        Session(g).run(g.op(op, empty(g, [0, 0], dtype), np.int32([2**20 + 7, 2**31 - 1])))
+
+
+def test_more_paths_than_beams():
+    inputs = np.zeros((1, 100_000, 2), np.float32), np.ones(100_000, np.int32)
+    for width, text in [(3, "beam_width"), (100_000, "only 2 beams")]:
+        g = Graph()
+        decoded = g.op("CTCBeamSearchDecoder", *inputs, beam_width=width, top_paths=10_000)
+        with raises(Code.INVALID_ARGUMENT, text):
+            Session(g).run(decoded[-1])
+
+
+def wide_beam_search(g):
+    logits = np.zeros((100, 1, 100), np.float32)
+    return g.op("CTCBeamSearchDecoder", logits, np.int32([100]), beam_width=2**40, top_paths=1)[-1]
+
+
+def long_edit_distance(g, size=300_000):
+    sequence = np.stack([np.zeros(size, np.int64), np.arange(size)], 1), np.zeros(size, np.int32), np.int64([1, size])
+    return g.op("EditDistance", *sequence, *sequence)
+
+
+def many_disjoint_boxes(g, count=300_000):
+    return g.op("NonMaxSuppressionV2", np.zeros((count, 4), np.float32), np.ones(count, np.float32), count, 0.5)
+
+
+def wide_padded_ngrams(g):
+    attrs = {"separator": "", "left_pad": "", "right_pad": "", "pad_width": -1, "preserve_short_sequences": False}
+    return g.op("StringNGrams", [b"a"], np.int64([0, 1]), ngram_widths=[10**6], **attrs)[0]
+
+
+@pytest.mark.parametrize("slow", [wide_beam_search, long_edit_distance, many_disjoint_boxes, wide_padded_ngrams])
+def test_a_timeout_stops_a_host_kernel(slow):
+    g = Graph()
+    with raises(Code.DEADLINE_EXCEEDED):
+        Session(g).run(slow(g), timeout_ms=50)

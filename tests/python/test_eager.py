@@ -97,9 +97,10 @@ def test_strings_of_a_result_may_be_freed_before_the_handle_is_deleted():
     assert_array_equal(source.numpy(), text)
 
 
-def test_a_seeded_stream_goes_on_until_the_caches_are_cleared():
+@pytest.mark.parametrize("op", ["RandomUniform", "TruncatedNormal"])
+def test_a_seeded_stream_goes_on_until_the_caches_are_cleared(op):
     context = Context()
-    draw = lambda: context.op("RandomUniform", int32([4]), dtype=float32, seed=1, seed2=2).numpy().tolist()  # noqa: E731
+    draw = lambda: context.op(op, int32([4]), dtype=float32, seed=1, seed2=2).numpy().tolist()  # noqa: E731
     first, second = draw(), draw()
     tf.TFE_ContextClearCaches(context)
     assert first != second and [draw(), draw()] == [first, second]

@@ -67,6 +67,8 @@ class Transform {
       size_ = static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length - 1));
       radices_ = Radices(size_);
     }
+    // A length that memory cannot hold fails here, before minutes have gone into its table.
+    for (std::vector<T>* part : {&roots_.re, &roots_.im}) part->reserve(size_);
     for (int64_t j = 0; j < size_; ++j) roots_.AddRoot(j, size_);
     if (convolves) PrepareChirp();
   }

@@ -1,3 +1,4 @@
+#include "base/memory_limit.h"
 #include "cpu/kernels/fft.h"
 #include "cpu/kernels/philox.h"
 #include "cpu/kernels/top_k.h"
@@ -98,6 +99,17 @@ void LowerProgram(Scope& scope, const Group& group) {
   FusedProgram(scope, group.members, group.rows, group.columns).Emit();
 }
 
+// A value that is fused away takes no memory, but the sum of 2^50 ones would still take weeks, in one call
+// that nothing can stop. TensorFlow fails to allocate such a value.
+void RequireFiniteWork(const Instruction& x) {
+  constexpr int64_t kAlwaysAllowed = 1 << 20;
+  // Some lowerings compare each element with many others, where TensorFlow holds no such tensor.
+  constexpr size_t kElementsPerByte = 4;
+  if (x.type.size() <= kAlwaysAllowed || x.type.size() / kElementsPerByte <= LargestAllocation()) return;
+  throw ir::AtOrigin({Code::kResourceExhausted, fmt::format("cannot allocate a tensor of {}", x.type)},
+                     x.origin.get());
+}
+
 size_t LowerNext(Scope& scope, std::span<const Group> groups) {
   const Group& group = groups[0];
   if (group.product && group.feeds_next) {
@@ -135,6 +147,7 @@ void NameGroups(PlanBuilder& plan, std::span<const Group> groups) {
 
 std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& computation,
                                    std::span<const View> arguments) {
+  for (const auto& x : computation.instructions()) RequireFiniteWork(*x);
   std::vector<Layout> layouts;
   layouts.reserve(arguments.size());
   for (const View& argument : arguments) layouts.push_back(argument.layout);

@@ -7,6 +7,8 @@ namespace {
 
 // A cursor calls its input's, so the length of a pipeline is a depth of recursion.
 constexpr int kMostStages = 500;
+// Zipping a dataset with itself doubles what a start has to make.
+constexpr int kMostCursors = 1 << 20;
 
 void RequireShallow(int depth) {
   if (depth > kMostStages) {
@@ -39,7 +41,10 @@ Tensor Dataset::Make(const HostContext& op, int64_t cardinality, std::function<C
     if (op.Input(i).dtype() != DType::kVariant) continue;
     for (const ObjectPtr& object : op.Input(i).values<ObjectPtr>()) {
       const auto* input = dynamic_cast<const Dataset*>(object.get());
-      if (input != nullptr) dataset->depth_ = std::max(dataset->depth_, input->depth_ + 1);
+      if (input == nullptr) continue;
+      dataset->depth_ = std::max(dataset->depth_, input->depth_ + 1);
+      if ((dataset->cursors_ += input->cursors_) > kMostCursors)
+        Fail(Code::kResourceExhausted, "a dataset may be made of at most {} others in all", kMostCursors);
     }
   }
   RequireShallow(dataset->depth_);

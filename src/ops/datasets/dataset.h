@@ -35,6 +35,7 @@ class Dataset : public Object {
   std::function<Cursor()> start_;
   int64_t cardinality_ = kUnknown;
   int depth_ = 0;
+  int cursors_ = 1;
 };
 using DatasetPtr = std::shared_ptr<const Dataset>;
 

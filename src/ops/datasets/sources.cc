@@ -8,6 +8,7 @@
 #include "ops/file_access.h"
 #include "ops/kernels/elements.h"
 #include "ops/media/inflate.h"
+#include "ops/range_size.h"
 
 namespace millrace::ops {
 namespace {

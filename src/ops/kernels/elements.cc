@@ -75,16 +75,6 @@ int64_t LongestRow(const Dims& splits) {
   return longest;
 }
 
-int64_t RangeSize(int64_t start, int64_t limit, int64_t step) {
-  Require(step != 0, "a range's step must not be 0");
-  if (step > 0 ? limit <= start : limit >= start) return 0;
-  const auto distance = [](int64_t a, int64_t b) {
-    return static_cast<uint64_t>(std::max(a, b)) - std::min(a, b);
-  };
-  return static_cast<int64_t>(
-      std::min<uint64_t>((distance(start, limit) - 1) / distance(step, 0) + 1, INT64_MAX));
-}
-
 int64_t FlatPosition(std::span<const int64_t> index, const Dims& dims) {
   int64_t position = 0;
   for (size_t axis = 0; axis < dims.size(); ++axis) position = position * dims[axis] + index[axis];

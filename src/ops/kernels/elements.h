@@ -34,9 +34,6 @@ Tensor JoinVectors(std::span<const Tensor> vectors, DType dtype);
 Tensor CheckedRowSplits(const Tensor& splits, int64_t size);
 int64_t LongestRow(const Dims& splits);
 
-// How many of start, start + step, ... come before `limit`, or INT64_MAX if that is fewer.
-int64_t RangeSize(int64_t start, int64_t limit, int64_t step);
-
 // Where an index lies among the elements of shape `dims`. Any further coordinates are ignored.
 int64_t FlatPosition(std::span<const int64_t> index, const Dims& dims);
 // The same for an index into a shape that `dims` is broadcast to.

@@ -4,6 +4,7 @@
 
 #include "ops/kernels/elements.h"
 #include "ops/kernels/sparse_tensor.h"
+#include "ops/pacer.h"
 #include "ops/registry.h"
 #include "ops/text/hashes.h"
 
@@ -29,6 +30,7 @@ Column DenseColumn(const Tensor& matrix) {
 Column SparseColumn(const SparseTensor& sparse) {
   Require(sparse.rank() == 2, "a sparse feature must be a matrix, got shape {}", sparse.dims());
   const int64_t batch = sparse.dims()[0];
+  RequireFewEmptyRows({batch - std::min(batch, sparse.size()), 0});
   Column column{TakeRows(sparse.values(), sparse.OrderBy({0})), Dims(CheckedSum(batch, 1)), true};
   for (int64_t i = 0; i < sparse.size(); ++i) {
     const int64_t row = sparse.index(i)[0];
@@ -57,7 +59,7 @@ std::vector<Column> SparseColumns(const HostContext& op, const char* indices, co
 
 class Crosser {
  public:
-  explicit Crosser(std::vector<Column> columns) : columns_(std::move(columns)) {
+  Crosser(const HostContext& op, std::vector<Column> columns) : op_(op), columns_(std::move(columns)) {
     const size_t batch = columns_.empty() ? 0 : columns_[0].splits.size() - 1;
     for (const Column& column : columns_) {
       Require(column.splits.size() == batch + 1, "the features must have one batch size, got {} and {}",
@@ -111,16 +113,19 @@ class Crosser {
   void ForEach(FunctionRef<void(int64_t, const Dims&)> visit) const {
     Dims index(columns_.size());
     Dims picks = index;
+    Pacer pacer(op_);
     for (size_t row = 0; row + 1 < splits_.size(); ++row) {
       const Dims counts = Counts(row);
       for (int64_t cross = splits_[row]; cross < splits_[row + 1]; ++cross) {
         for (size_t i = 0; i < picks.size(); ++i) picks[i] = columns_[i].splits[row] + index[i];
+        pacer.Spend(std::ssize(picks));
         visit(cross, picks);
         NextIndex(index, counts);
       }
     }
   }
 
+  const HostContext& op_;
   std::vector<Column> columns_;
   Dims splits_ = {0};
 };
@@ -160,7 +165,7 @@ Tensor SaltedCrosses(const HostContext& op, const Crosser& crosser) {
 std::vector<Tensor> SparseCross(HostContext& op) {
   std::vector<Column> columns = SparseColumns(op, "indices", "values", "shapes");
   for (const Tensor& dense : op.InputList("dense_inputs")) columns.push_back(DenseColumn(dense));
-  const Crosser crosser(std::move(columns));
+  const Crosser crosser(op, std::move(columns));
   const Tensor crosses = op.has_input("sep")    ? crosser.Joined(op.Input("sep", 0).item<TString>())
                          : op.has_input("salt") ? SaltedCrosses(op, crosser)
                                                 : CrossesByAttrs(op, crosser, op.output_dtype(1));
@@ -190,7 +195,7 @@ std::vector<Tensor> RaggedCross(HostContext& op) {
     columns.push_back(RaggedColumn(values[next_ragged], splits[next_ragged]));
     ++next_ragged;
   }
-  const Crosser crosser(std::move(columns));
+  const Crosser crosser(op, std::move(columns));
   return {CrossesByAttrs(op, crosser, op.output_dtype(0)), IntVector(crosser.splits(), op.output_dtype(1))};
 }
 

@@ -4,6 +4,7 @@
 
 #include "ops/host_context.h"
 #include "ops/kernels/elements.h"
+#include "ops/pacer.h"
 #include "ops/registry.h"
 
 namespace millrace::ops {
@@ -52,7 +53,7 @@ struct Rules {
 // The scores lie `stride` apart.
 template <typename Overlap>
 std::vector<Candidate> Select(const float* scores, int64_t count, int64_t stride, const Rules& rules,
-                              const Overlap& overlap_of) {
+                              const Overlap& overlap_of, Pacer pacer) {
   std::vector<Candidate> heap;
   for (int32_t box = 0; box < count; ++box) {
     if (scores[box * stride] > rules.score_floor) heap.push_back({scores[box * stride], box});
@@ -63,6 +64,7 @@ std::vector<Candidate> Select(const float* scores, int64_t count, int64_t stride
     std::pop_heap(heap.begin(), heap.end());
     Candidate next = heap.back();
     heap.pop_back();
+    pacer.Spend(std::ssize(selected) - next.compared);
     const float original = next.score;
     bool survives = true;
     // Boxes that overlap tend to have like scores, so the latest are tried first.
@@ -119,7 +121,7 @@ std::vector<Tensor> NonMaxSuppression(HostContext& op) {
   const auto overlap = [&](int64_t a, int64_t b) {
     return IntersectionOverUnion(Box(corners + 4 * a), Box(corners + 4 * b));
   };
-  return OutputsOf(op, Select(scores.data<float>(), scores.size(), 1, rules, overlap), rules.most);
+  return OutputsOf(op, Select(scores.data<float>(), scores.size(), 1, rules, overlap, Pacer(op)), rules.most);
 }
 
 std::vector<Tensor> NonMaxSuppressionWithOverlaps(HostContext& op) {
@@ -131,7 +133,7 @@ std::vector<Tensor> NonMaxSuppressionWithOverlaps(HostContext& op) {
   Rules rules = RulesOf(op, "max_output_size");
   rules.overlap_limit = Setting(op, "overlap_threshold", 0);
   const auto overlap = [&](int64_t a, int64_t b) { return overlaps.data<float>()[a * count + b]; };
-  return OutputsOf(op, Select(scores.data<float>(), count, 1, rules, overlap), rules.most);
+  return OutputsOf(op, Select(scores.data<float>(), count, 1, rules, overlap, Pacer(op)), rules.most);
 }
 
 void SuppressionShapes(ShapeContext& op) {
@@ -146,7 +148,8 @@ struct Detection {
 };
 
 // The survivors of every class in one image, best first. The classes share their boxes or have their own.
-std::vector<Detection> Detect(const Tensor& boxes, const Tensor& scores, const Rules& rules) {
+std::vector<Detection> Detect(const HostContext& op, const Tensor& boxes, const Tensor& scores,
+                              const Rules& rules) {
   const int64_t stride = 4 * boxes.dim(1);
   std::vector<Detection> detections;
   for (int64_t label = 0; scores.size() > 0 && label < scores.dim(1); ++label) {
@@ -155,7 +158,7 @@ std::vector<Detection> Detect(const Tensor& boxes, const Tensor& scores, const R
       return IntersectionOverUnion(Box(corners + a * stride), Box(corners + b * stride));
     };
     for (const Candidate& kept :
-         Select(scores.data<float>() + label, scores.dim(0), scores.dim(1), rules, overlap)) {
+         Select(scores.data<float>() + label, scores.dim(0), scores.dim(1), rules, overlap, Pacer(op))) {
       detections.push_back({kept.score, label, corners + kept.box * stride});
     }
   }
@@ -184,7 +187,7 @@ std::vector<Tensor> CombinedNonMaxSuppression(HostContext& op) {
       Tensor::Zeros(DType::kF32, {batch, size, 4}), Tensor::Zeros(DType::kF32, {batch, size}),
       Tensor::Zeros(DType::kF32, {batch, size}), Tensor(DType::kI32, {batch})};
   op.run().workers.For(batch, [&](int64_t image, int /*worker*/) {
-    const std::vector<Detection> detections = Detect(boxes.Row(image), scores.Row(image), rules);
+    const std::vector<Detection> detections = Detect(op, boxes.Row(image), scores.Row(image), rules);
     const int64_t valid = std::min(size, std::ssize(detections));
     for (int64_t i = 0; i < valid; ++i) {
       const int64_t at = image * size + i;

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "ops/file_access.h"
 #include "ops/host_context.h"
+#include "ops/pacer.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
 
@@ -49,7 +50,8 @@ std::string ElementText(const Tensor& tensor, int64_t index) {
 }
 
 // In NumPy's layout, with `edge` items at each end of each axis. It recurses once for each axis.
-void AppendNested(std::string& text, const Tensor& tensor, int64_t edge, int depth) {
+void AppendNested(std::string& text, const Tensor& tensor, int64_t edge, int depth, Pacer& pacer) {
+  pacer.Spend(tensor.rank() + 1);
   if (tensor.rank() == 0) {
     const std::string_view quote = tensor.dtype() == DType::kString ? "\"" : "";
     text.append(quote).append(ElementText(tensor, 0)).append(quote);
@@ -65,7 +67,7 @@ void AppendNested(std::string& text, const Tensor& tensor, int64_t edge, int dep
       text += "...";
       i = count - edge - 1;
     } else {
-      AppendNested(text, tensor.Row(i), edge, depth + 1);
+      AppendNested(text, tensor.Row(i), edge, depth + 1, pacer);
     }
   }
   text += ']';
@@ -75,6 +77,7 @@ Tensor StringFormat(HostContext& op) {
   std::string_view rest = op.attr("template").String();
   const std::string& placeholder = op.attr("placeholder").String();
   std::string text;
+  Pacer pacer(op);
   for (int i = 0; i <= op.num_inputs(); ++i) {
     const size_t end = rest.find(placeholder);
     Require((end == std::string_view::npos) == (i == op.num_inputs()),
@@ -82,7 +85,7 @@ Tensor StringFormat(HostContext& op) {
     text += rest.substr(0, end);
     if (i == op.num_inputs()) break;
     rest.remove_prefix(end + placeholder.size());
-    AppendNested(text, op.Input(i), op.attr("summarize").Int(), 0);
+    AppendNested(text, op.Input(i), op.attr("summarize").Int(), 0, pacer);
   }
   return Tensor::String(text);
 }

@@ -6,6 +6,7 @@
 #include "ops/kernels/broadcasting.h"
 #include "ops/kernels/elements.h"
 #include "ops/kernels/sparse_tensor.h"
+#include "ops/range_size.h"
 #include "ops/registry.h"
 
 namespace millrace::ops {
@@ -92,15 +93,6 @@ std::vector<Tensor> RaggedGather(HostContext& op) {
   PutFirst(gathered.splits, UniformSplits(indices.dims()));
   return PartsAsOutputs(op, gathered);
 }
-
-template <std::floating_point T>
-int64_t RangeSize(T start, T limit, T delta) {
-  Require(delta != 0, "a range's step must not be 0");
-  if (delta > 0 ? limit <= start : limit >= start) return 0;
-  const T size = std::ceil(std::abs((limit - start) / delta));
-  return size < 0x1p62 ? static_cast<int64_t>(size) : INT64_MAX;
-}
-using ops::RangeSize;
 
 template <typename T>
 Ragged Ranges(const HostContext& op, int64_t rows) {

@@ -10,8 +10,8 @@
 #include "ops/kernels/elements.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
+#include "ops/state/node_state.h"
 #include "ops/state/random_stream.h"
-#include "ops/state/variable.h"
 
 namespace millrace::ops {
 namespace {
@@ -85,12 +85,8 @@ Stream Reserve(Variable& variable, uint64_t blocks) {
 }
 
 VariablePtr NodeState(const HostContext& op) {
-  const std::string name = fmt::format("{}/{}/{}", op.op_name(), op.node_name(), op.attrs().Hash());
-  return op.run().resources.FindOrCreate<Variable>("random streams", name, [&] {
-    const auto state = std::make_shared<Variable>(name, DType::kI64, Dims{kRandomStateWords});
-    state->Assign(InitialRandomState(op));
-    return state;
-  });
+  return FindOrCreateNodeState(op.run().node_states, NodeStateKey(op),
+                               [&] { return InitialRandomState(op); });
 }
 
 // The stream of whichever generation of random op this is. A stateful one moves on by `blocks`.
@@ -171,7 +167,7 @@ Tensor Multinomial(HostContext& op) {
   Require(logits.dim(1) > 0, "logits must have at least one class");
   const Tensor samples(DType::kI64, {logits.dim(0), count});
   // Each sample takes two words.
-  const uint64_t reserved = 2 * logits.dim(0) * RoundUp(count, kWordsPerBlock);
+  const uint64_t reserved = uint64_t{2} * logits.dim(0) * kWordsPerBlock * CeilDiv(count, kWordsPerBlock);
   Stream stream = StreamOf(op, reserved * kBlocksPerRandomOutput);
   std::vector<double> totals(samples.size() > 0 ? logits.dim(1) : 0);
   for (int64_t row = 0; row < logits.dim(0) && count > 0; ++row) {

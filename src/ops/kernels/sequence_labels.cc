@@ -7,6 +7,7 @@
 
 #include "ops/kernels/elements.h"
 #include "ops/kernels/sparse_tensor.h"
+#include "ops/pacer.h"
 #include "ops/registry.h"
 
 namespace millrace::ops {
@@ -116,7 +117,7 @@ class BeamSearch {
   // Best first.
   const std::vector<Beam>& beams() const { return beams_; }
 
-  void Step(std::span<const double> scores) {
+  void Step(std::span<const double> scores, Pacer& pacer) {
     std::map<Prefix, const Beam*> live;
     for (const Beam& beam : beams_) live[beam.prefix] = &beam;
     std::vector<Beam> next;
@@ -132,6 +133,7 @@ class BeamSearch {
       Offer(next, beam.prefix, beam.total + scores.back(), by_label);
     }
     for (const Beam& beam : beams_) {
+      pacer.Spend(std::ssize(scores));
       const int64_t number = NumberOf(beam.prefix);
       for (int64_t label = 0; label + 1 < std::ssize(scores); ++label) {
         const double score = Reaching(beam, label) + scores[label];
@@ -191,21 +193,28 @@ class BeamSearch {
 void CtcBeamSearchDecoder(HostContext& op) {
   const Logits logits(op);
   const int paths = op.num_outputs() / 3;
-  std::vector<std::vector<Dims>> decoded(paths, std::vector<Dims>(logits.batch()));
+  const int64_t width = op.attr("beam_width").Int();
+  Require(paths <= width, "top_paths is {}, but beam_width is only {}", paths, width);
+  // By sequence, and filled only once that is known to have so many paths.
+  std::vector<std::vector<Dims>> decoded(logits.batch());
   const Tensor totals(DType::kF64, {logits.batch(), paths});
   op.run().workers.For(logits.batch(), [&](int64_t i, int /*worker*/) {
-    BeamSearch search(op.attr("beam_width").Int());
-    for (int64_t time = 0; time < logits.length(i); ++time) search.Step(logits.LogSoftmax(time, i));
+    BeamSearch search(width);
+    Pacer pacer(op);
+    op.run().cancellation.ThrowIfStopped();
+    for (int64_t time = 0; time < logits.length(i); ++time) search.Step(logits.LogSoftmax(time, i), pacer);
     Require(paths <= std::ssize(search.beams()), "top_paths is {}, but sequence {} has only {} beams", paths,
             i, search.beams().size());
     for (int path = 0; path < paths; ++path) {
-      decoded[path][i] = search.LabelsOf(search.beams()[path].prefix);
-      if (op.attr("merge_repeated").Bool()) MergeRepeats(decoded[path][i]);
+      Dims& labels = decoded[i].emplace_back(search.LabelsOf(search.beams()[path].prefix));
+      if (op.attr("merge_repeated").Bool()) MergeRepeats(labels);
       totals.data<double>()[i * paths + path] = search.beams()[path].total;
     }
   });
   for (int path = 0; path < paths; ++path) {
-    const std::vector<Tensor> parts = AsSparse(decoded[path]);
+    std::vector<Dims> sequences;
+    for (std::vector<Dims>& own : decoded) sequences.push_back(std::move(own[path]));
+    const std::vector<Tensor> parts = AsSparse(sequences);
     for (int part = 0; part < 3; ++part) op.SetOutput(part * paths + path, parts[part]);
   }
   op.SetOutput(3 * paths, totals.ConvertedTo(op.Input("inputs").dtype()));
@@ -215,11 +224,12 @@ using Table = std::vector<std::vector<double>>;
 
 // [time][state]: the probability of all paths that arrive there, without that step's own score. The states
 // are the labels with a blank on each side of each.
-Table Arrivals(const Table& scores, const Dims& states, bool merges_repeats) {
+Table Arrivals(const Table& scores, const Dims& states, bool merges_repeats, Pacer& pacer) {
   const int64_t count = std::ssize(states);
   Table arrivals(scores.size(), std::vector<double>(count, kImpossible));
   std::fill_n(arrivals[0].begin(), std::min<int64_t>(count, 2), 0);
   for (size_t time = 1; time < scores.size(); ++time) {
+    pacer.Spend(count);
     const auto leaving = [&](int64_t state) {
       return arrivals[time - 1][state] + scores[time - 1][states[state]];
     };
@@ -238,14 +248,14 @@ Table Arrivals(const Table& scores, const Dims& states, bool merges_repeats) {
 
 // Returns the loss of one sequence, and writes its rows of the gradient.
 double SequenceLoss(const Logits& logits, int64_t sequence, const Dims& states, bool merges_repeats,
-                    double* gradient) {
+                    double* gradient, Pacer pacer) {
   Table scores;
   for (int64_t time = 0; time < logits.length(sequence); ++time)
     scores.push_back(logits.LogSoftmax(time, sequence));
-  const Table forward = Arrivals(scores, states, merges_repeats);
-  const Table backward =
-      Arrivals({scores.rbegin(), scores.rend()},
-               {std::reverse_iterator(states.end()), std::reverse_iterator(states.begin())}, merges_repeats);
+  const Table forward = Arrivals(scores, states, merges_repeats, pacer);
+  const Table backward = Arrivals(
+      {scores.rbegin(), scores.rend()},
+      {std::reverse_iterator(states.end()), std::reverse_iterator(states.begin())}, merges_repeats, pacer);
   const auto through = [&](size_t time, size_t state) {
     return forward[time][state] + scores[time][states[state]] +
            backward[scores.size() - 1 - time][states.size() - 1 - state];
@@ -298,8 +308,8 @@ std::vector<Tensor> CtcLoss(HostContext& op) {
     if (op.attr("preprocess_collapse_repeated").Bool()) MergeRepeats(targets[i]);
     Dims states = {blank};
     for (const int64_t label : targets[i]) states.append(Dims{label, blank});
-    losses.data<double>()[i] =
-        SequenceLoss(logits, i, states, op.attr("ctc_merge_repeated").Bool(), gradient.data<double>());
+    losses.data<double>()[i] = SequenceLoss(logits, i, states, op.attr("ctc_merge_repeated").Bool(),
+                                            gradient.data<double>(), Pacer(op));
   });
   const DType dtype = op.Input("inputs").dtype();
   return {losses.ConvertedTo(dtype), gradient.ConvertedTo(dtype)};
@@ -311,9 +321,10 @@ void CtcLossShapes(ShapeContext& op) {
 }
 
 template <typename T>
-int64_t Levenshtein(std::span<const T> a, std::span<const T> b) {
+int64_t Levenshtein(std::span<const T> a, std::span<const T> b, Pacer& pacer) {
   Dims costs = AxisRange(0, std::ssize(b) + 1);
   for (const T& letter : a) {
+    pacer.Spend(std::ssize(b));
     int64_t diagonal = costs[0]++;
     for (size_t j = 0; j < b.size(); ++j) {
       const int64_t best = std::min({diagonal + (letter == b[j] ? 0 : 1), costs[j] + 1, costs[j + 1] + 1});
@@ -353,10 +364,12 @@ Tensor EditDistance(HostContext& op) {
   SequencePairs pairs;
   AddSequences(hypothesis, 0, dims, dtype, pairs);
   AddSequences(truth, 1, dims, dtype, pairs);
+  Pacer pacer(op);
   for (const auto& entry : pairs) {
     const std::array<Tensor, 2>& sides = entry.second;
-    const int64_t edits = Dispatch<int64_t, Complex128, TString>(
-        dtype, [&]<typename T>() { return Levenshtein<T>(sides[0].values<T>(), sides[1].values<T>()); });
+    const int64_t edits = Dispatch<int64_t, Complex128, TString>(dtype, [&]<typename T>() {
+      return Levenshtein<T>(sides[0].values<T>(), sides[1].values<T>(), pacer);
+    });
     const int64_t scale = op.attr("normalize").Bool() ? sides[1].size() : 1;
     distances.data<float>()[entry.first] = static_cast<float>(edits) / static_cast<float>(scale);
   }

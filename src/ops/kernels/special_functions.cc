@@ -196,6 +196,7 @@ Tensor MapElements(const HostContext& op, double (*function)(const Arguments&)) 
   for (int i = 0; i < op.num_inputs(); ++i) inputs[i] = Stretched(op.Input(i).ConvertedTo(DType::kF64), dims);
   const Tensor result(DType::kF64, dims);
   op.run().workers.ForRanges(result.size(), kElementsPerTask, [&](int64_t first, int64_t last) {
+    op.run().cancellation.ThrowIfStopped();
     Arguments arguments = {};
     for (int64_t element = first; element < last; ++element) {
       for (size_t i = 0; i < inputs.size(); ++i) arguments[i] = inputs[i].data<double>()[element];

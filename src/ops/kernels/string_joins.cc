@@ -4,6 +4,7 @@
 
 #include "ops/host_context.h"
 #include "ops/kernels/elements.h"
+#include "ops/pacer.h"
 #include "ops/registry.h"
 
 namespace millrace::ops {
@@ -115,7 +116,8 @@ class NGramMaker {
         right_pad_(op.attr("right_pad").String()),
         widths_(op.attr("ngram_widths").Ints()),
         pad_width_(op.attr("pad_width").Int()),
-        preserve_short_(op.attr("preserve_short_sequences").Bool()) {
+        preserve_short_(op.attr("preserve_short_sequences").Bool()),
+        pacer_(op) {
     for (const int64_t width : widths_) {
       Require(width > 0 && width <= INT32_MAX, "an n-gram's width must be a positive int32, got {}", width);
     }
@@ -153,6 +155,7 @@ class NGramMaker {
   std::string_view Join(std::span<const TString> tokens, int64_t first, int64_t width) {
     joined_.clear();
     for (int64_t i = first; i < first + width; ++i) {
+      pacer_.Spend(1);
       if (i > first) joined_ += separator_;
       joined_ += i < 0 ? left_pad_ : i < std::ssize(tokens) ? tokens[i].view() : right_pad_;
     }
@@ -165,6 +168,7 @@ class NGramMaker {
   const Dims& widths_;
   int64_t pad_width_;
   bool preserve_short_;
+  Pacer pacer_;
   std::string joined_;
 };
 

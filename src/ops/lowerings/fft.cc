@@ -38,20 +38,28 @@ Dims SpectrumSizes(Dims lengths) {
   return lengths;
 }
 
-// Crops the last axes to `sizes`. An empty axis stands for zeros.
+Dims WithLast(const Dims& dims, const Dims& sizes) { return dims.sub(0, dims.size() - sizes.size()) + sizes; }
+
+// Crops the last axes to `sizes`. An empty axis stands for zeros, whose transform is not worth computing.
 Value Cropped(Value x, const Dims& sizes) {
   const Dims& dims = x.partial_dims();
-  const Dims wanted = dims.sub(0, dims.size() - sizes.size()) + sizes;
+  const Dims wanted = WithLast(dims, sizes);
   for (size_t i = 0; i < dims.size(); ++i) {
     Require(dims[i] <= 0 || dims[i] >= wanted[i], "fft_length needs an input of shape {} or more, got {}",
             wanted, dims);
   }
-  return Contains(dims, 0) ? x.builder().Zeros(x.dtype(), wanted) : Slice(x, Dims(dims.size()), wanted);
+  return Contains(dims, 0) ? x : Slice(x, Dims(dims.size()), wanted);
+}
+
+Value Zeros(const OpContext& op, Value x, const Dims& sizes) {
+  return op.builder().Zeros(op.output_dtype(), WithLast(x.partial_dims(), sizes));
 }
 
 template <int kAxes>
 Value RealFft(OpContext& op) {
-  const Value x = Cropped(Signal(op, kAxes), FftLengths(op, kAxes));
+  const Dims lengths = FftLengths(op, kAxes);
+  const Value x = Cropped(Signal(op, kAxes), lengths);
+  if (Contains(x.partial_dims(), 0)) return Zeros(op, x, SpectrumSizes(lengths));
   return Transform(Fft(x, FftKind::kReal), FftKind::kForward, -kAxes, -1);
 }
 
@@ -59,6 +67,7 @@ template <int kAxes>
 Value InverseRealFft(OpContext& op) {
   const Dims lengths = FftLengths(op, kAxes);
   const Value spectrum = Cropped(Signal(op, kAxes), SpectrumSizes(lengths));
+  if (Contains(spectrum.partial_dims(), 0)) return Zeros(op, spectrum, lengths);
   return Fft(Transform(spectrum, FftKind::kInverse, -kAxes, -1), FftKind::kInverseReal, lengths.back());
 }
 

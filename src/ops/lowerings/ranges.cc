@@ -1,6 +1,7 @@
 // Evenly spaced values, and counting values into bins.
 
 #include "ops/lowerings/elementwise.h"
+#include "ops/range_size.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
 
@@ -14,31 +15,23 @@ Value ScalarInput(const OpContext& op, const char* name) {
   return Reshape(x, {});
 }
 
-int64_t RangeSize(const Tensor& start, const Tensor& limit, const Tensor& delta) {
-  const double step = delta.DoubleAt(0);
-  Require(step != 0, "delta must not be zero");
-  double size = 0;
-  if (IsInteger(start.dtype())) {
-    const __int128 distance = static_cast<__int128>(limit.IntAt(0)) - start.IntAt(0);
-    const bool runs_away = distance != 0 && (distance < 0) != (step < 0);
-    const __int128 whole_steps = distance / delta.IntAt(0);
-    size = runs_away ? -1 : static_cast<double>(whole_steps + (distance % delta.IntAt(0) != 0 ? 1 : 0));
-  } else {
-    // Each step rounds to the dtype, which decides whether a value next to the limit is included.
-    const auto rounded = [&](double x) {
-      return Tensor::FromDoubles(start.dtype(), {}, {&x, 1}).DoubleAt(0);
-    };
-    size = rounded(rounded(limit.DoubleAt(0) - start.DoubleAt(0)) / step);
-  }
-  Require(size >= 0 && size < 0x1p63, "steps of {} from {} never reach {}", Summarize(delta),
-          Summarize(start), Summarize(limit));
-  return static_cast<int64_t>(std::ceil(size));
+// Unlike the other ranges, Range refuses steps that lead away from the limit.
+int64_t StepCount(const Tensor& start, const Tensor& limit, const Tensor& delta) {
+  const auto count = [&]<typename T>() {
+    const auto value = [](const Tensor& x) { return *x.ConvertedTo(kDTypeOf<T>).template data<T>(); };
+    const int64_t size = RangeSize(value(start), value(limit), value(delta));
+    Require(size > 0 ? size < INT64_MAX : RangeSize(value(limit), value(start), value(delta)) == 0,
+            "steps of {} from {} never reach {}", Summarize(delta), Summarize(start), Summarize(limit));
+    return size;
+  };
+  return Dispatch<int64_t, Half, BFloat16, float, double>(
+      IsFloat(start.dtype()) ? start.dtype() : DType::kI64, count);
 }
 
 Value Range(OpContext& op) {
   const Value start = ScalarInput(op, "start");
   const Value delta = ScalarInput(op, "delta");
-  const int64_t size = RangeSize(op.Known(start), op.Known(ScalarInput(op, "limit")), op.Known(delta));
+  const int64_t size = StepCount(op.Known(start), op.Known(ScalarInput(op, "limit")), op.Known(delta));
   const Value steps = op.builder().Iota(AccumulatorType(start.dtype()), {size});
   return Cast(Widen(start) + steps * Widen(delta), start.dtype());
 }

@@ -30,6 +30,13 @@ void ThrowIfTruncated(j_common_ptr codec, int /*level*/) {
   if (codec->err->msg_code == JWRN_JPEG_EOF) ThrowError(codec);
 }
 
+// Each scan passes over the whole image, and may take only a dozen bytes. Encoders write about ten.
+void RequireFewScans(j_common_ptr codec) {
+  constexpr int kMostScans = 500;
+  Require(reinterpret_cast<j_decompress_ptr>(codec)->input_scan_number <= kMostScans,
+          "the JPEG data has more than {} scans", kMostScans);
+}
+
 template <typename State>
 struct Codec : State {
   Codec() : State() {
@@ -100,6 +107,11 @@ Tensor DecodeJpeg(std::string_view bytes, const JpegReading& options) {
   decoder.dct_method = options.accurate_dct ? JDCT_ISLOW : JDCT_IFAST;
   decoder.scale_num = 1;
   decoder.scale_denom = options.ratio;
+  jpeg_progress_mgr progress = {.progress_monitor = RequireFewScans};
+  decoder.progress = &progress;
+  // A progressive image is held whole while it is read, however much it is to shrink, at two bytes a sample.
+  if (decoder.progressive_mode != FALSE || decoder.comps_in_scan < decoder.num_components)
+    NewImage(DType::kU16, {decoder.image_height, decoder.image_width, decoder.num_components});
   JPEG(calc_output_dimensions)(&decoder);
   const Tensor image =
       NewImage(DType::kU8, {decoder.output_height, decoder.output_width, decoder.output_components});
