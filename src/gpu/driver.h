@@ -27,6 +27,8 @@ struct Launch {
   int64_t blocks;
   int threads_per_block;
   std::span<const uint64_t> arguments;
+  // The addresses come first.
+  int address_count = 0;
 };
 
 // A product or convolution that the vendor's library has prepared.

@@ -1,0 +1,29 @@
+#include "gpu/gpu_device.h"
+
+#include "gpu/compile.h"
+
+namespace millrace::gpu {
+namespace {
+
+class GpuDevice final : public Device {
+ public:
+  explicit GpuDevice(std::unique_ptr<Driver> driver) : driver_(std::move(driver)), target_(*driver_) {}
+
+  const Description& description() const override { return driver_->description(); }
+  DeviceMemory* memory() override { return &target_.memory; }
+  std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
+                                          const ir::CompileOptions& options) override {
+    return gpu::Compile(target_, computation, options);
+  }
+  void Synchronize() override { driver_->Synchronize(); }
+
+ private:
+  std::unique_ptr<Driver> driver_;
+  Target target_;
+};
+
+}  // namespace
+
+Device& MakeDevice(std::unique_ptr<Driver> driver) { return *new GpuDevice(std::move(driver)); }
+
+}  // namespace millrace::gpu

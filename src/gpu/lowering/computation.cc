@@ -1,0 +1,91 @@
+#include "gpu/kernels/product.h"
+#include "gpu/lowering/lowering.h"
+
+namespace millrace::gpu {
+namespace {
+
+using VendorCalls = std::unordered_map<const Instruction*, std::shared_ptr<const VendorCall>>;
+
+const Instruction* OperandOfVendor(const Instruction& x, size_t index) {
+  return x.opcode == Opcode::kDot ? Unswapped(x.operands[index]) : x.operands[index];
+}
+
+VendorCalls AskVendor(Driver& driver, const ir::Computation& computation) {
+  VendorCalls calls;
+  for (const auto& x : computation.instructions()) {
+    if (x->opcode != Opcode::kDot && x->opcode != Opcode::kConvolution) continue;
+    const auto is_swapped = [&](size_t index) { return OperandOfVendor(*x, index) != x->operands[index]; };
+    if (auto call = driver.AskVendor(*x, is_swapped(0), is_swapped(1))) calls[x.get()] = std::move(call);
+  }
+  return calls;
+}
+
+void LowerToVendor(Scope& scope, const Instruction& x, std::shared_ptr<const VendorCall> call) {
+  PlanBuilder& plan = scope.plan;
+  const View left = scope.Stored(OperandOfVendor(x, 0));
+  const View right = scope.Stored(OperandOfVendor(x, 1));
+  const View result = plan.Allocate(x.type.dtype, x.type.dims);
+  const View workspace = plan.Allocate(DType::kU8, {static_cast<int64_t>(call->workspace_bytes())});
+  for (const View* view : {&left, &right, &result, &workspace}) plan.Uses(*view);
+  plan.Call(CallVendor{std::move(call), left.base, right.base, result.base, workspace.base},
+            Product(x).flops());
+  scope.Bind(&x, {result});
+}
+
+void LowerGroup(Scope& scope, const Group& group) {
+  const Instruction& x = group.anchor != nullptr ? *group.anchor : *group.root;
+  if (group.row_length > 0) return EmitRows(scope, group);
+  if (group.anchor == nullptr && !group.outputs.empty()) return EmitMap(scope, group);
+  switch (x.opcode) {
+    case Opcode::kReduce: return EmitReduce(scope, group);
+    case Opcode::kReduceWindow: return EmitReduceWindow(scope, group);
+    case Opcode::kDot:
+    case Opcode::kConvolution: return EmitProduct(scope, group);
+    case Opcode::kConcatenate: return EmitConcatenate(scope, group);
+    case Opcode::kDynamicUpdateSlice: return EmitDynamicUpdateSlice(scope, group);
+    case Opcode::kScatter: return EmitScatter(scope, x);
+    case Opcode::kScan: return EmitScan(scope, x);
+    case Opcode::kSelectAndScatter: return EmitSelectAndScatter(scope, x);
+    case Opcode::kTopK: return scope.Bind(&x, {EmitTopK(scope, x.operands[0], x.type.dims.back())});
+    case Opcode::kCheck: return EmitCheck(scope, group);
+    case Opcode::kWhile: return LowerWhile(scope, x);
+    case Opcode::kConditional: return LowerConditional(scope, x);
+    default: Fail(Code::kInternal, "the GPU back end has no kernel for {}", InfoOf(x.opcode).text);
+  }
+}
+
+void NameGroup(PlanBuilder& plan, const Group& group) {
+  std::vector<ir::OriginPtr> origins;
+  for (const Instruction* x : group.members) {
+    if (x->origin && (origins.empty() || origins.back() != x->origin)) origins.push_back(x->origin);
+  }
+  const Opcode opcode = (group.anchor != nullptr ? group.anchor : group.root)->opcode;
+  // The text of a comparison is just its direction.
+  plan.BeginGroup(IsCompare(opcode) ? "compare" : InfoOf(opcode).text, std::move(origins));
+}
+
+}  // namespace
+
+std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& computation,
+                                   std::span<const Place> arguments,
+                                   std::span<const Instruction* const> results) {
+  Scope scope(plan, computation.size());
+  for (size_t i = 0; i < arguments.size(); ++i) scope.Bind(computation.parameters()[i], arguments[i]);
+  const VendorCalls calls = AskVendor(plan.driver(), computation);
+  for (const Group& group :
+       FormGroups(computation, results, [&](const Instruction& x) { return calls.contains(&x); })) {
+    NameGroup(plan, group);
+    if (const auto call = calls.find(group.root); call != calls.end()) {
+      LowerToVendor(scope, *group.root, call->second);
+    } else {
+      LowerGroup(scope, group);
+    }
+  }
+  plan.BeginGroup("copy");
+  std::vector<View> views;
+  views.reserve(results.size());
+  for (const Instruction* result : results) views.push_back(scope.Stored(result));
+  return views;
+}
+
+}  // namespace millrace::gpu
