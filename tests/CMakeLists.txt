@@ -54,3 +54,7 @@ if(TARGET millrace_mpi)
   add_dependencies(mpi_scenarios millrace_mpi)
   add_dependencies(tests mpi_scenarios)
 endif()
+
+if(TARGET millrace_cuda)
+  add_subdirectory(cuda)
+endif()
