@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/miss_history.h"
 #include "runtime/segment.h"
 
 namespace millrace::runtime {
@@ -31,6 +32,8 @@ class SegmentCache {
   // The earliest step that a trace from here had to stop at. Later traces stop there at once. Needs
   // `tracing`.
   int stop = INT32_MAX;
+  // Needs `tracing`.
+  MissHistory history;
 
  private:
   struct Entry {

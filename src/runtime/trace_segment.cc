@@ -54,6 +54,21 @@ class SegmentTracer final : public Tracer {
       segment_->replays_on_failure = true;
     }
     if (step.device != nullptr) Place(step, start);
+    starts_.push_back(start);
+  }
+
+  // A step before which the segment had better end, so that a steady part of it is not compiled again.
+  std::optional<int> FindCut(int first, MissHistory& history) {
+    // A segment's updates are made together.
+    if (writes_ > 0) return std::nullopt;
+    std::vector<StepDigest> trace(starts_.size());
+    for (size_t i = 0; i < trace.size(); ++i)
+      trace[i] =
+          StepDigest::Of(builder(), starts_[i], i + 1 < trace.size() ? starts_[i + 1] : builder().size());
+    const std::optional<size_t> kept = history.FindCut(std::move(trace));
+    if (!kept) return std::nullopt;
+    const int cut = first + static_cast<int>(*kept);
+    return WouldUnfoldWeights(cut) ? std::nullopt : std::optional(cut);
   }
 
   // Whether a variable was taken as a constant before the write to it came to light.
@@ -136,6 +151,19 @@ class SegmentTracer final : public Tracer {
     Value current;
     bool is_written = false;
   };
+
+  // Whether weights that are worked out before the step `cut` are used from there on, where they would be
+  // ordinary arguments and could not be packed.
+  bool WouldUnfoldWeights(int cut) const {
+    const Program& program = environment_.program;
+    return std::ranges::any_of(environment_.values, [&](const auto& entry) {
+      const int slot = entry.first;
+      const auto* value = std::get_if<Value>(&entry.second.expression);
+      return IsSlot(slot) && slot < program.steps[cut].first_output && program.last_use[slot] >= cut &&
+             value != nullptr && value->is_constant() && !(*value)->literal && IsFloat(value->dtype()) &&
+             value->rank() > 1;
+    });
+  }
 
   bool AnyFrom(size_t start, FunctionRef<bool(const ir::Instruction&)> holds) {
     for (size_t id = start; id < builder().size(); ++id) {
@@ -290,6 +318,8 @@ class SegmentTracer final : public Tracer {
   std::unordered_map<const std::byte*, int> slot_of_handle_;
   // Ordered by address, which is the order of locking.
   std::map<VariablePtr, VariableState> variables_;
+  // By step: its first instruction.
+  std::vector<size_t> starts_;
   int writes_ = 0;
   Device* device_ = nullptr;
   bool is_closed_ = false;
@@ -315,6 +345,7 @@ std::shared_ptr<const Segment> TraceSegment(const Program& program, int first, c
 
   // A trace that meets a step that it cannot take starts over, so that nothing of that step stays behind.
   VariableSet written;
+  bool seeks_cut = extent == Extent::kLongest && cache.history.NoteMiss();
   std::shared_ptr<const Segment> segment;
   for (int limit = std::min(cache.stop, static_cast<int>(program.steps.size())); !segment;) {
     SegmentTracer tracer(program, frame, engine, written);
@@ -323,7 +354,13 @@ std::shared_ptr<const Segment> TraceSegment(const Program& program, int first, c
       tracer.Trace(first);
       for (++end; extent == Extent::kLongest && end < limit && tracer.Takes(program.steps[end]); ++end)
         tracer.Trace(end);
-      if (!tracer.captured_a_written_variable()) segment = tracer.Finish(first, end, extent);
+      if (tracer.captured_a_written_variable()) continue;
+      if (const auto cut =
+              std::exchange(seeks_cut, false) ? tracer.FindCut(first, cache.history) : std::nullopt) {
+        limit = cache.stop = *cut;
+      } else {
+        segment = tracer.Finish(first, end, extent);
+      }
     } catch (const NeedsValue&) {
       if (end == first) FailAt(program.steps[first], "a shape depends on a variable that keeps changing");
       limit = cache.stop = end;
