@@ -30,7 +30,7 @@ Outcomes = Iterator[tuple[bool, str]]
 
 def run(*command: object) -> subprocess.CompletedProcess[str]:
     folders = [str(ROOT / "tests/python"), os.environ.get("PYTHONPATH", "")]
-    variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, folders)), "MILLRACE_TEST_DEVICE": "GPU"}
     return subprocess.run([*map(str, command)], env=variables, capture_output=True, text=True)
 
 
@@ -54,6 +54,8 @@ def check_ops(options: argparse.Namespace) -> list[object]:
 
 def tests(options: argparse.Namespace) -> Outcomes:
     yield passes(BIN / "test_cuda", "--gtest_brief=1")
+    yield passes(*BIN / "test_gpu", "--gtest_brief=1")
+    yield passes(BIN / "test_service", "--gtest_brief=1", "--gtest_filter=*/GPU")
 
 
 def conformance(options: argparse.Namespace) -> Outcomes:
@@ -68,6 +70,7 @@ def sanitizer(options: argparse.Namespace) -> Outcomes:
         # The tests make calls fail on purpose.
         under = "compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"
         yield passes(*under, BIN / "test_cuda", "--gtest_brief=1", "--gtest_filter=-*Forked*")
+        yield passes(*under, BIN / "test_gpu", "--gtest_brief=1")
         if options.conformance:
             yield passes(*under, *check_ops(options), *SANITIZED_OPS.split())
 

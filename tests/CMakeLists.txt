@@ -41,10 +41,6 @@ target_link_libraries(tsan_handles PRIVATE test_options GTest::gtest_main)
 target_compile_options(tsan_handles PRIVATE -fsanitize=thread -g1)
 target_link_options(tsan_handles PRIVATE -fsanitize=thread)
 
-# The core holds no GPU code.
-file(GLOB gpu_runtime CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/gpu/runtime/*.cc)
-target_sources(test_gpu_runtime PRIVATE ${gpu_runtime})
-
 # tests/python/test_mpi.py runs this under mpirun.
 if(TARGET millrace_mpi)
   set(MPI_CXX_SKIP_MPICXX ON)

@@ -27,5 +27,9 @@ set_target_properties(test_cuda PROPERTIES BUILD_RPATH "${toolkit}")
 add_dependencies(test_cuda mock_cuda)
 add_dependencies(tests test_cuda)
 add_test(NAME cuda COMMAND test_cuda --gtest_brief=1)
-set_tests_properties(cuda PROPERTIES ENVIRONMENT
+
+# The emitter's tests and the service's run on the mock too.
+add_test(NAME cuda_kernels COMMAND ${CMAKE_COMMAND} -E env MILLRACE_TEST_DEVICE=GPU $<TARGET_FILE:test_gpu> --gtest_brief=1)
+add_test(NAME cuda_service COMMAND ${CMAKE_COMMAND} -E env MOCK_CUDA_DEVICES=2 $<TARGET_FILE:test_service> --gtest_brief=1 --gtest_filter=*/GPU)
+set_tests_properties(cuda cuda_kernels cuda_service PROPERTIES ENVIRONMENT
   "LD_LIBRARY_PATH=${mock_folder};MILLRACE_CACHE_DIR=${mock_folder}/cache")

@@ -1,10 +1,20 @@
 #include "gpu/on_sycl.h"
 
+#include <cstdlib>
+
 #include "base/module.h"
 #include "devices/discovery.h"
 #include "support/random_computation.h"
 
 namespace millrace::testing {
+namespace {
+
+const FoundDevices& DevicesToTest() {
+  const char* type = std::getenv("MILLRACE_TEST_DEVICE");
+  return DevicesOfType(type != nullptr ? type : "SYCL");
+}
+
+}  // namespace
 
 ir::ComputationPtr Trace(const std::vector<Tensor>& arguments, const Body& body) {
   ir::Builder builder;
@@ -14,11 +24,12 @@ ir::ComputationPtr Trace(const std::vector<Tensor>& arguments, const Body& body)
 }
 
 void OnSycl::SetUp() {
-  if (!HasModule("sycl")) GTEST_SKIP() << "./dev build sycl has not been run";
-  ASSERT_FALSE(DevicesOfType("SYCL").devices.empty()) << DevicesOfType("SYCL").reason;
+  if (std::getenv("MILLRACE_TEST_DEVICE") == nullptr && !HasModule("sycl"))
+    GTEST_SKIP() << "./dev build sycl has not been run";
+  ASSERT_FALSE(DevicesToTest().devices.empty()) << DevicesToTest().reason;
 }
 
-Device& OnSycl::device() { return *DevicesOfType("SYCL").devices[0]; }
+Device& OnSycl::device() { return *DevicesToTest().devices[0]; }
 
 std::vector<Tensor> OnSycl::Execute(const ir::Executable& plan, size_t result_count,
                                     const std::vector<Tensor>& arguments) {

@@ -14,7 +14,8 @@ using Body = std::function<ir::Values(const ir::Values&)>;
 // A computation whose parameters have the types of `arguments`.
 ir::ComputationPtr Trace(const std::vector<Tensor>& arguments, const Body& body);
 
-// Tests that run kernels. They are skipped without the SYCL module.
+// Tests that run kernels. They are skipped without the SYCL module. MILLRACE_TEST_DEVICE=GPU runs them on
+// CUDA instead.
 class OnSycl : public ::testing::Test {
  protected:
   void SetUp() override;

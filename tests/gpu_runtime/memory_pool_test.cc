@@ -71,7 +71,7 @@ TEST_F(MemoryPoolTest, TheLimitCountsSparesToo) {
 TEST_F(MemoryPoolTest, RefusesALimitThatIsNoSize) {
   for (const char* setting : {"lots", "G", "-1", "1.5G", "1GG", "99999999999999G"}) {
     setenv("MILLRACE_DEVICE_MEMORY_LIMIT", setting, 1);
-    EXPECT_TRUE(testing::IsInvalid("number of bytes", [&] { const MemoryPool pool(driver_); })) << setting;
+    EXPECT_TRUE(testing::IsInvalid("whole number", [&] { const MemoryPool pool(driver_); })) << setting;
   }
 }
 

@@ -47,7 +47,7 @@ TEST_F(ServiceTest, ValidatesBeforeAnythingIsCompiled) {
   EXPECT_TRUE(IsRefused("gives f32[], but s32[] was requested",
                         [&] { service_.Execute(twice_, {x}, {.result_shape = I32({})}); }));
   EXPECT_TRUE(IsRefused("no replica 1", [&] { service_.TransferFromDevice(x, 1); }));
-  EXPECT_TRUE(Throws(StatusCode::kNotFound, "'CPU:0', 'CPU:1'", [&] { service_.FindDevices("GPU"); }));
+  EXPECT_TRUE(Throws(StatusCode::kNotFound, "'CPU:0', 'CPU:1'", [&] { service_.FindDevices("TPU"); }));
   EXPECT_TRUE(Throws(StatusCode::kNotFound, "handle", [&] { Service().GetShape(x); }));
   service_.Unregister(x);
   EXPECT_TRUE(Throws(StatusCode::kNotFound, "unregistered", [&] { service_.Execute(twice_, {x}); }));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gpu/kernels/product.h"
 #include "gpu/runtime/kernel_cache.h"
 
 namespace millrace::gpu::cuda {
@@ -139,9 +140,8 @@ class Convolution final : public VendorCall {
 }  // namespace
 
 ProductShape AsProduct(const ir::Instruction& convolution) {
-  const auto all_but_last = [](const Dims& dims) { return ElementCount(dims.sub(0, dims.size() - 1)); };
-  return {convolution.type.dtype, 1, all_but_last(convolution.type.dims),
-          all_but_last(convolution.operand_type(1).dims), convolution.type.dims.back()};
+  const Product sizes(convolution);
+  return {convolution.type.dtype, sizes.batches, sizes.rows, sizes.depth, sizes.columns};
 }
 
 bool UnfoldsAtOnce(const ProductShape& shape) { return shape.rows <= kBandBytes / RowBytes(shape); }
@@ -149,7 +149,7 @@ bool UnfoldsAtOnce(const ProductShape& shape) { return shape.rows <= kBandBytes 
 bool CanUnfold(const ir::Instruction& convolution) {
   const ProductShape shape = AsProduct(convolution);
   const ir::Window& window = convolution.attributes.window;
-  return convolution.attributes.number == 1 && kFloats.Has(shape.dtype) && Blas::Takes(shape) &&
+  return shape.batch == 1 && kFloats.Has(shape.dtype) && Blas::Takes(shape) &&
          std::all_of(window.begin(), window.end(),
                      [](const ir::WindowDim& d) { return d.base_dilation == 1; }) &&
          std::min(shape.rows, kLeastBandRows) <= kBandBytes / RowBytes(shape);

@@ -1,13 +1,20 @@
 #include "gpu/cuda/vendor.h"
 
 #include "gpu/cuda/convolution.h"
+#include "gpu/kernels/product.h"
+#include "gpu/runtime/byte_setting.h"
 
 namespace millrace::gpu::cuda {
 namespace {
 
-class Product final : public VendorCall {
+// An emitted kernel has what follows a product fused into it, where the vendor's call costs up to three more
+// launches of about 2.5 us. At the 50 TFLOP/s of an H100, this much takes 20 us, which starts to outweigh
+// them.
+constexpr size_t kLeastFlops = size_t{1} << 30;
+
+class BlasProduct final : public VendorCall {
  public:
-  Product(Blas& blas, const ProductShape& shape) : blas_(blas), shape_(shape) {}
+  BlasProduct(Blas& blas, const ProductShape& shape) : blas_(blas), shape_(shape) {}
 
   size_t workspace_bytes() const override { return 0; }
   void Enqueue(const std::byte* left, const std::byte* right, std::byte* result,
@@ -27,6 +34,11 @@ bool IsPointwise(const ir::Window& window) {
 
 }  // namespace
 
+Vendor::Vendor(Driver& driver, const Context& context)
+    : driver_(driver),
+      context_(context),
+      least_flops_(ByteSetting("MILLRACE_CUDA_VENDOR_FLOPS", kLeastFlops)) {}
+
 template <typename Wrapper>
 Wrapper* Vendor::Open(std::optional<Wrapper*>& opened, std::string_view name) {
   const std::lock_guard lock(opening_);
@@ -39,16 +51,17 @@ Wrapper* Vendor::Open(std::optional<Wrapper*>& opened, std::string_view name) {
 
 std::unique_ptr<VendorCall> Vendor::Ask(const ir::Instruction& product, bool left_is_swapped,
                                         bool right_is_swapped) {
-  if (product.opcode == ir::Opcode::kConvolution) return Convolve(product);
-  const Dims& dims = product.type.dims;
-  const size_t rank = dims.size();
-  return Multiply({product.type.dtype, ElementCount(dims.sub(0, rank - 2)), dims[rank - 2],
-                   product.operand_type(0).dims.back(), dims.back(), left_is_swapped, right_is_swapped});
+  if (product.type.size() == 0) return nullptr;
+  const Product sizes(product);
+  if (sizes.flops() < least_flops_) return nullptr;
+  if (!sizes.is_dot) return Convolve(product);
+  return Multiply({product.type.dtype, sizes.batches, sizes.rows, sizes.depth, sizes.columns, left_is_swapped,
+                   right_is_swapped});
 }
 
 std::unique_ptr<VendorCall> Vendor::Multiply(const ProductShape& shape) {
   Blas* blas = Blas::Takes(shape) ? Open(blas_, "cublas") : nullptr;
-  return blas != nullptr ? std::make_unique<Product>(*blas, shape) : nullptr;
+  return blas != nullptr ? std::make_unique<BlasProduct>(*blas, shape) : nullptr;
 }
 
 std::unique_ptr<VendorCall> Vendor::Convolve(const ir::Instruction& convolution) {

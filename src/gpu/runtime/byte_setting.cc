@@ -19,7 +19,7 @@ size_t ByteSetting(const char* variable, size_t otherwise) {
   size_t count = 0;
   const auto [end, fault] = std::from_chars(digits.begin(), digits.end(), count);
   Require(fault == std::errc() && end == digits.end() && count <= SIZE_MAX >> shift,
-          "{} must be a number of bytes, such as 4096, 512M or 2G, got '{}'", variable, setting);
+          "{} must be a whole number such as 4096, 512M or 2G, got '{}'", variable, setting);
   return count << shift;
 }
 
