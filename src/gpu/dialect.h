@@ -4,6 +4,11 @@
 
 namespace millrace::gpu {
 
+// What kernels take for granted of every device. Eight such blocks fill a multiprocessor.
+inline constexpr int kBlockThreads = 256;
+inline constexpr int kWarpThreads = 32;
+inline constexpr size_t kSharedBytes = 48 << 10;
+
 // All that differs between CUDA and SYCL in a kernel's source.
 struct Dialect {
   // Starts every compilation, and includes no header. It defines:

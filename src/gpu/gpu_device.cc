@@ -1,6 +1,7 @@
 #include "gpu/gpu_device.h"
 
 #include "gpu/compile.h"
+#include "gpu/dialect.h"
 
 namespace millrace::gpu {
 namespace {
@@ -24,6 +25,14 @@ class GpuDevice final : public Device {
 
 }  // namespace
 
-Device& MakeDevice(std::unique_ptr<Driver> driver) { return *new GpuDevice(std::move(driver)); }
+Device& MakeDevice(std::unique_ptr<Driver> driver) {
+  const Driver::Limits& limits = driver->limits();
+  if (limits.threads_per_block < kBlockThreads || limits.shared_bytes_per_block < kSharedBytes) {
+    Fail(Code::kUnavailable, "{} has blocks of {} threads and {} shared bytes, but kernels need {} and {}",
+         driver->description().model, limits.threads_per_block, limits.shared_bytes_per_block, kBlockThreads,
+         kSharedBytes);
+  }
+  return *new GpuDevice(std::move(driver));
+}
 
 }  // namespace millrace::gpu

@@ -136,7 +136,10 @@ FUNCTION Z Atanh(Z z) {
     const T size = Abs(z), angle = y != y || (x != x && !IsInfinite(y)) ? y + x : WithSign(Acos(T(0)), y);
     return {WithSign(IsInfinite(size) ? 0 : x / size / size, z.re), angle};
   }
-  const T size = x == 0 ? x : Log1p(4 * x / ((1 - x) * (1 - x) + y * y)) / 4;
+  const T gap = Abs(Z{1 - x, y});
+  const T size = x == 0           ? x
+                 : gap < T(0.25f) ? (Log(Abs(Z{1 + x, y})) - Log(gap)) / 2
+                                  : Log1p(4 * x / gap / gap) / 4;
   return {WithSign(size, z.re), Atan2(2 * y, (1 - x) * (1 + x) - y * y) / 2};
 }
 FUNCTION Z Asin(Z z) { return OverI(Asinh(TimesI(z))); }

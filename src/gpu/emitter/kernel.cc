@@ -10,6 +10,11 @@ int64_t MostLanes(const View& view, int64_t lanes) {
   return std::min(lanes, kVectorBytes / view.element_size());
 }
 
+// Whatever a kernel reads from memory is clamped before it serves as an index, so ranges prove every access.
+void RequireInside(const View& view, const Index& position) {
+  Invariant(position.min() >= 0 && position.max() < view.size(), "a kernel stays inside its buffers");
+}
+
 bool IsAlignedRun(std::span<const Index> positions) {
   const auto count = std::ssize(positions);
   const Indices run = Lanes(positions[0], count);
@@ -48,12 +53,19 @@ bool Kernel::Reads(const View& view) const {
   });
 }
 
+void Kernel::NoteRead(const View& view, const Index& position) {
+  RequireInside(view, position);
+  Argument& argument = buffers_[ArgumentFor(view)];
+  const bool is_own = std::count(own_positions_.begin(), own_positions_.end(), position) > 0;
+  argument.is_read_widely |= !is_own || (argument.reader != nullptr && argument.reader != own_group_);
+  argument.reader = own_group_;
+}
+
 // Each lane asks for the aligned pack that holds its element, and the writer sees that neighbours ask for the
 // same. That serves any order of the lanes, a reversed one included.
 std::string Kernel::Load(const View& view, const Index& position) {
   const std::string pointer = Pointer(view);
-  buffers_[ArgumentFor(view)].is_read_widely |=
-      std::count(own_positions_.begin(), own_positions_.end(), position) == 0;
+  NoteRead(view, position);
   const std::string_view type = TypeName(view.dtype);
   for (int64_t width = MostLanes(view, lanes_); width > 1 && position.step() > 0; width /= 2) {
     if (position.step() % width != 0) continue;
@@ -67,6 +79,7 @@ std::string Kernel::Load(const View& view, const Index& position) {
 }
 
 void Kernel::Store(const View& view, const Index& position, const std::string& value) {
+  RequireInside(view, position);
   Line("{}[{}] = {};", Pointer(view), Text(position), value);
 }
 
@@ -78,27 +91,50 @@ void Kernel::Store(const View& view, std::span<const Index> positions, std::span
     Store(view, positions.first(count / 2), values.first(count / 2));
     return Store(view, positions.subspan(count / 2), values.subspan(count / 2));
   }
+  RequireInside(view, positions.front());
+  RequireInside(view, positions.back());
   std::string list;
   for (const std::string& value : values) list += (list.empty() ? "" : ", ") + value;
   Line("Store<{}>({} + {}, {{{{{}}}}});", count, Pointer(view), Text(positions[0]), list);
 }
 
+View Kernel::OutputFor(const Group& group, const Instruction* x) {
+  const auto found =
+      std::find_if(outputs_.begin(), outputs_.end(), [&](const Output& output) { return output.x == x; });
+  if (found != outputs_.end()) return found->view;
+  outputs_.push_back({x, &group, scope_.plan.Allocate(x->type.dtype, x->type.dims)});
+  return outputs_.back().view;
+}
+
+void Kernel::Check(const Instruction* check, const Index& position) {
+  if (checks_.empty() || checks_.back() != check) checks_.push_back(check);
+  const std::string holds = Element(check->operands[0], position);
+  const std::string status = Pointer(scope_.plan.Status());
+  Line("if (!{}) ATOMIC_MIN({}, {}ull << {} | {});", holds, status, checks_.size() - 1, kPositionBits,
+       Text(position));
+}
+
 // All the loads come before the stores, since an output may lie on an input.
 void Kernel::StoreOutputs(const Group& group, int64_t size, std::span<const Index> positions) {
-  std::vector<std::pair<const View*, Names>> stores;
+  std::vector<std::pair<View, Names>> stores;
+  own_group_ = &group;
   own_positions_ = positions;
   for (const Instruction* x : group.outputs) {
-    if (x->type.size() != size) continue;
-    const auto [output, is_new] = outputs_.try_emplace(x->id);
-    if (is_new) output->second = {x, scope_.plan.Allocate(x->type.dtype, x->type.dims)};
-    Names& values = stores.emplace_back(&output->second.second, Names()).second;
-    for (const Index& position : positions) values.push_back(Element(x, position));
+    if (OutputSize(*x) != size) continue;
+    const bool is_check = x->opcode == Opcode::kCheck;
+    Names values;
+    for (const Index& position : positions)
+      values.push_back(Element(is_check ? x->operands[0] : x, position));
+    if (!is_check) stores.emplace_back(OutputFor(group, x), std::move(values));
+    for (size_t i = 0; is_check && i < positions.size(); ++i) Check(x, positions[i]);
   }
   own_positions_ = {};
-  for (const auto& [view, values] : stores) Store(*view, positions, values);
+  for (const auto& [view, values] : stores) Store(view, positions, values);
 }
 
 std::string Kernel::Shared(DType dtype, int64_t count) {
+  shared_bytes_ += RoundUp(count * static_cast<int64_t>(ElementSize(dtype)), kVectorBytes);
+  Invariant(shared_bytes_ <= kSharedBytes, "a kernel fits in shared memory");
   std::string name = NewName();
   declarations_ += fmt::format("  SHARED({}, {}, {});\n", TypeName(dtype), name, count);
   return name;
@@ -167,36 +203,49 @@ void Kernel::AllowOverwrites() const {
     const auto keeps_it = [&](const Argument& other) {
       return other.view.base.buffer == input.view.base.buffer && (other.is_read_widely || &other != &input);
     };
-    const auto is_it = [&](const auto& output) {
-      return output.second.second.base.buffer == input.view.base.buffer;
-    };
-    if (!memory.IsWhole(input.view) || std::any_of(buffers_.begin(), buffers_.end(), keeps_it) ||
-        std::any_of(outputs_.begin(), outputs_.end(), is_it)) {
-      continue;
-    }
-    for (const auto& [id, output] : outputs_) {
-      if (output.second.dtype == input.view.dtype && output.second.size() == input.view.size()) {
-        memory.AllowOverwrite(output.second.base.buffer, input.view.base.buffer);
+    if (!memory.IsWhole(input.view) || std::any_of(buffers_.begin(), buffers_.end(), keeps_it)) continue;
+    for (const auto& [x, group, view] : outputs_) {
+      if (group == input.reader && view.dtype == input.view.dtype && view.size() == input.view.size()) {
+        memory.AllowOverwrite(view.base.buffer, input.view.base.buffer);
       }
     }
   }
+}
+
+std::unique_ptr<const Failure> Kernel::FailureOf(const Instruction& check) {
+  auto failure = std::make_unique<Failure>(Failure{{.type = check.operand_type(0)}, check});
+  failure->check.operands = {&failure->predicate};
+  for (const Instruction* detail : std::span(check.operands).subspan(1)) {
+    if (detail->literal) {
+      failure->details.emplace_back(detail->literal);
+    } else {
+      failure->details.emplace_back(scope_.Stored(detail));
+    }
+  }
+  return failure;
 }
 
 void Kernel::Launch(int64_t blocks, int threads, int64_t flops) {
   if (blocks > INT32_MAX) Fail(Code::kResourceExhausted, "a kernel cannot have {} blocks of threads", blocks);
   NoteMagnitude(blocks * threads);
   PlanBuilder& plan = scope_.plan;
-  std::vector<Address> arguments;
+  for (const Output& output : outputs_) scope_.Bind(output.x, {output.view});
+  LaunchKernel launch = {
+      plan.AddKernel(Source(threads)), blocks, threads, {}, static_cast<int>(buffers_.size())};
+  for (const Instruction* check : checks_) launch.failures.push_back(FailureOf(*check));
+  for (const auto& failure : launch.failures) {
+    for (const auto& detail : failure->details) {
+      if (const View* view = std::get_if<View>(&detail)) plan.Uses(*view);
+    }
+  }
   for (const Argument& argument : buffers_) {
     plan.Uses(argument.view);
-    arguments.push_back(argument.view.base);
+    launch.arguments.push_back(argument.view.base);
   }
-  arguments.insert(arguments.end(), numbers_.begin(), numbers_.end());
-  AllowOverwrites();
-  plan.Call(LaunchKernel{plan.AddKernel(Source(threads)), blocks, threads, std::move(arguments),
-                         static_cast<int>(buffers_.size()), std::move(failure_)},
-            flops);
-  for (const auto& [id, output] : outputs_) scope_.Bind(output.first, {output.second});
+  launch.arguments.insert(launch.arguments.end(), numbers_.begin(), numbers_.end());
+  // An error may tell of any input.
+  if (checks_.empty()) AllowOverwrites();
+  plan.Call(std::move(launch), flops);
 }
 
 }  // namespace millrace::gpu

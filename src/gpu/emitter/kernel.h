@@ -1,17 +1,13 @@
 #pragma once
 
-#include <map>
 #include <span>
 
+#include "gpu/dialect.h"
 #include "gpu/emitter/scalars.h"
 #include "gpu/emitter/scope.h"
 #include "gpu/emitter/writer.h"
 
 namespace millrace::gpu {
-
-// Every GPU runs blocks of this size, and eight of them fill a multiprocessor.
-inline constexpr int kBlockThreads = 256;
-inline constexpr int kWarpThreads = 32;
 
 using Names = std::vector<std::string>;
 
@@ -56,16 +52,25 @@ class Kernel : public Writer {
   // These add the step, and bind the outputs. The first is for the threads of ForEachPosition.
   void Launch(int64_t flops = 0) { Launch(CeilDiv(threads_, kBlockThreads), kBlockThreads, flops); }
   void Launch(int64_t blocks, int threads, int64_t flops);
-  void set_failure(std::shared_ptr<const Failure> failure) { failure_ = std::move(failure); }
 
  private:
   struct Argument {
     View view;
     // Whether a thread reads more than the positions at which it stores outputs.
     bool is_read_widely = false;
+    const Group* reader = nullptr;
+  };
+  struct Output {
+    const Instruction* x;
+    const Group* group;
+    View view;
   };
 
   size_t ArgumentFor(const View& view);
+  void NoteRead(const View& view, const Index& position);
+  View OutputFor(const Group& group, const Instruction* x);
+  void Check(const Instruction* check, const Index& position);
+  std::unique_ptr<const Failure> FailureOf(const Instruction& check);
   KernelSource Source(int threads) const;
   void AllowOverwrites() const;
 
@@ -78,11 +83,14 @@ class Kernel : public Writer {
   Scope& scope_;
   std::vector<Argument> buffers_;
   std::vector<Address> numbers_;
-  // By id.
-  std::map<int, std::pair<const Instruction*, View>> outputs_;
+  std::vector<Output> outputs_;
+  std::vector<const Instruction*> checks_;
+  // While outputs are being computed.
+  const Group* own_group_ = nullptr;
   std::span<const Index> own_positions_;
   std::string declarations_;
-  std::shared_ptr<const Failure> failure_;
+
+  size_t shared_bytes_ = 0;
   int64_t lanes_ = 1;
   int64_t threads_ = 0;
   bool shuffles_ = false;

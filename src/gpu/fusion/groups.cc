@@ -57,8 +57,9 @@ int OwnCost(const Instruction& x) {
   return is_function ? kFreeCost / 2 : 1;
 }
 
-// How often a kernel asks for each element.
-enum class Demand { kOnce, kRepeatedly, kInLoop, kInMemory };
+// How often a kernel asks for each element. What is kept must be in memory after the kernel, and the last
+// before it.
+enum class Demand { kOnce, kRepeatedly, kInLoop, kKept, kInMemory };
 
 struct Use {
   int group;
@@ -145,7 +146,7 @@ class Fuser {
       demand = std::max(demand, use.demand);
     }
     if (IsAlias(x)) return true;
-    if (demand == Demand::kInMemory) return false;
+    if (demand >= Demand::kKept) return false;
     if (notes.role == Role::kView) return true;
     if (notes.role != Role::kElement || uses.size() > kMostCopies ||
         !std::all_of(uses.begin(), uses.end(), [&](const Use& use) { return HasRoom(use); })) {
@@ -193,7 +194,9 @@ class Fuser {
     switch (x.opcode) {
       case Opcode::kWhile:
       case Opcode::kConditional: return Demand::kInMemory;
-      case Opcode::kCheck: return operand == 0 ? Demand::kOnce : Demand::kInMemory;
+      case Opcode::kCheck:
+        if (operand == 0) return Demand::kOnce;
+        return x.operand_type(operand).size() == OutputSize(x) ? Demand::kKept : Demand::kInMemory;
       case Opcode::kDynamicUpdateSlice:
       case Opcode::kScatter:
         if (operand == 0) return Demand::kInMemory;
@@ -216,8 +219,8 @@ class Fuser {
       if (group.members.empty() || group.members.back() != &x) group.members.push_back(&x);
       if (role == Role::kElement) group.weight += std::max<int>(1, static_cast<int>(x.operands.size()) - 1);
     }
-    const bool keeps_order =
-        IsElementwise(x.opcode) || IsAlias(x) || IsRepeat(x) || role == Role::kRowReduction;
+    const bool keeps_order = IsElementwise(x.opcode) || IsAlias(x) || IsRepeat(x) ||
+                             role == Role::kRowReduction || x.opcode == Opcode::kCheck;
     for (size_t i = 0; i < x.operands.size(); ++i) {
       const Instruction* operand =
           x.opcode == Opcode::kDot && is_vendors_(x) ? Unswapped(x.operands[i]) : x.operands[i];
@@ -230,15 +233,15 @@ class Fuser {
   void StartGroup(const Instruction& x) {
     Group& group = groups_.emplace_back();
     group.root = &x;
-    group.size = x.type.size();
+    group.size = OutputSize(x);
     if (notes_[x.id].role == Role::kRowReduction) TakeRows(group, group.size, notes_[x.id].row_length);
-    if (x.opcode == Opcode::kCheck) group.size = x.operand_type(0).size();
   }
 
   void Place(const Instruction& x) {
     const Role role = notes_[x.id].role;
     const Uses uses = Distinct(std::move(notes_[x.id].uses));
-    if (role == Role::kLeaf || (uses.empty() && x.type.dtype != DType::kInvalid)) return;
+    if (role == Role::kLeaf || OutputSize(x) == 0 || (uses.empty() && x.type.dtype != DType::kInvalid))
+      return;
     if (role != Role::kAlone && IsInlined(x, uses)) {
       for (const Use& use : uses) AddMember(x, use);
       return;
@@ -248,8 +251,12 @@ class Fuser {
     const int index = joins ? uses[0].group : static_cast<int>(groups_.size()) - 1;
     Group& group = groups_[index];
     if (role == Role::kAnchor) group.anchor = &x;
-    const bool has_own_kernel = role == Role::kAlone || x.opcode == Opcode::kConcatenate;
-    if (!has_own_kernel && (!joins || uses.back().group != index)) {
+    const bool has_own_kernel =
+        (role == Role::kAlone && x.opcode != Opcode::kCheck) || x.opcode == Opcode::kConcatenate;
+    const auto needs_memory = [&](const Use& use) {
+      return use.group != index || use.demand == Demand::kKept;
+    };
+    if (!has_own_kernel && (!joins || std::any_of(uses.begin(), uses.end(), needs_memory))) {
       group.outputs.push_back(&x);
       ++group.weight;
     }
@@ -277,6 +284,17 @@ std::string ToString(const Group& group) {
 }
 
 }  // namespace
+
+int64_t OutputSize(const Instruction& x) {
+  return (x.opcode == Opcode::kCheck ? x.operand_type(0) : x.type).size();
+}
+
+bool Needs(const Group& group, const Group& earlier) {
+  return std::any_of(group.members.begin(), group.members.end(), [&](const Instruction* x) {
+    return std::find_first_of(x->operands.begin(), x->operands.end(), earlier.outputs.begin(),
+                              earlier.outputs.end()) != x->operands.end();
+  });
+}
 
 std::vector<Group> FormGroups(const ir::Computation& computation, std::span<const Instruction* const> results,
                               FunctionRef<bool(const Instruction&)> is_vendors) {

@@ -16,7 +16,8 @@ struct Group {
   const Instruction* root = nullptr;
   // In order. A cheap instruction may be a member of several groups.
   std::vector<const Instruction*> members;
-  // The members that go to memory. There are none if the root has a kernel of its own, such as a scatter's.
+  // The members that go to memory, and a check. There are none if the root has a kernel of its own, such as a
+  // scatter's.
   std::vector<const Instruction*> outputs;
   // A product, a window, or a reduction of other axes than the last. Its elements decide which thread gets
   // which position, and the members after it are its epilogue.
@@ -28,6 +29,12 @@ struct Group {
   // Roughly the operations for one position.
   int weight = 0;
 };
+
+// For a check, the size of its predicate.
+int64_t OutputSize(const Instruction& x);
+
+// Whether one uses what the other stores.
+bool Needs(const Group& group, const Group& earlier);
 
 // Groups for what `results` and the checks need, in the order in which they run. A product that `is_vendors`
 // stays alone, with its operands in memory.

@@ -18,10 +18,15 @@ constexpr int64_t SaturatedProduct(int64_t a, int64_t b) { return a > INT64_MAX 
 // maps.cc
 // How many neighbouring positions out of `size` a thread should take.
 int64_t LanesFor(Scope& scope, const Group& group, int64_t size);
-void EmitMap(Scope& scope, const Group& group);
+// Whether it is elementwise work and data movement alone.
+inline bool IsMap(const Group& group) {
+  return group.anchor == nullptr && group.row_length == 0 && !group.outputs.empty();
+}
+// How many of the first groups make one kernel: several if they are small maps that do not need each other.
+size_t CountMapsTogether(std::span<const Group> groups);
+void EmitMaps(Scope& scope, std::span<const Group> groups);
 // Stores a value that would otherwise be computed where it is used.
 void Materialize(Scope& scope, const Instruction* x);
-void EmitCheck(Scope& scope, const Group& group);
 
 // rows.cc
 void EmitRows(Scope& scope, const Group& group);

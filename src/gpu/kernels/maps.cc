@@ -1,10 +1,53 @@
+#include <algorithm>
+
 #include "gpu/kernels/kernels.h"
+#include "passes/match.h"
 
 namespace millrace::gpu {
 namespace {
 
 // Below this, one position a thread still leaves most of a GPU idle.
 constexpr int64_t kLeastForLanes = 4096;
+
+// A map of this size is done in about the time of a launch.
+constexpr int64_t kSmallMap = 1 << 16;
+// These keep a kernel within the 256 arguments of an OpenCL GPU.
+constexpr size_t kMostMapsTogether = 16;
+constexpr int kMostWeightTogether = 160;
+constexpr int64_t kSquare = 4;
+
+// If the group transposes its input: the sizes before the axis that is contiguous there, of that axis,
+// between it and the last, and of the last.
+std::optional<Dims> CrossedAxes(const Group& group) {
+  if (group.weight * kSquare * kSquare > kMostOperations) return std::nullopt;
+  for (const Instruction* x : group.members) {
+    if (x->opcode != Opcode::kTranspose || x->type.size() != group.size) continue;
+    const Dims& dims = x->type.dims;
+    const int64_t fast = FastAxis(*x);
+    const int64_t last = passes::LongAxes(dims).back();
+    if (fast >= last || dims[fast] % kSquare != 0 || dims[last] % kSquare != 0) continue;
+    return Dims{ElementCount(dims.sub(0, fast)), dims[fast], ElementCount(dims.sub(fast + 1, last)),
+                dims[last]};
+  }
+  return std::nullopt;
+}
+
+// A thread turns a square over in its registers, so both its loads and its stores are whole packs. Pairs of
+// threads read the two halves of a sector.
+void ForEachSquare(Kernel& kernel, const Dims& dims, FunctionRef<void(const Indices&)> body) {
+  const int64_t pair = dims[1] % (2 * kSquare) == 0 ? 2 : 1;
+  const Dims threads = {dims[0], dims[1] / kSquare / pair, dims[2], dims[3] / kSquare, pair};
+  kernel.ForEachPosition(ElementCount(threads), [&](const Index& thread) {
+    const Indices at = Coordinates(thread, threads);
+    Indices positions;
+    for (const Index& line : Lanes((at[1] * pair + at[4]) * kSquare, kSquare)) {
+      for (const Index& column : Lanes(at[3] * kSquare, kSquare))
+        positions.push_back(Position({at[0], line, at[2], column}, dims));
+    }
+    kernel.set_lanes(kSquare);
+    body(positions);
+  });
+}
 
 }  // namespace
 
@@ -24,44 +67,40 @@ int64_t LanesFor(Scope& scope, const Group& group, int64_t size) {
   return lanes;
 }
 
-void EmitMap(Scope& scope, const Group& group) {
+size_t CountMapsTogether(std::span<const Group> groups) {
+  size_t count = 0;
+  int weight = 0;
+  for (const Group& group : groups.first(std::min(groups.size(), kMostMapsTogether))) {
+    const auto is_needed = [&](const Group& earlier) { return Needs(group, earlier); };
+    weight += group.weight;
+    if (!IsMap(group) || group.size > kSmallMap || weight > kMostWeightTogether ||
+        std::ranges::any_of(groups.first(count), is_needed)) {
+      break;
+    }
+    ++count;
+  }
+  return std::max<size_t>(count, 1);
+}
+
+void EmitMaps(Scope& scope, std::span<const Group> groups) {
   Kernel kernel(scope);
-  kernel.ForEachPosition(group.size, LanesFor(scope, group, group.size), [&](const Indices& positions) {
-    kernel.StoreOutputs(group, group.size, positions);
-  });
-  kernel.Launch(group.size * (group.weight - std::ssize(group.outputs)));
+  int64_t flops = 0;
+  for (const Group& group : groups) {
+    flops += group.size * (group.weight - std::ssize(group.outputs));
+    const int64_t lanes = LanesFor(scope, group, group.size);
+    const auto store = [&](const Indices& positions) { kernel.StoreOutputs(group, group.size, positions); };
+    if (const std::optional<Dims> dims = lanes >= kSquare ? CrossedAxes(group) : std::nullopt) {
+      ForEachSquare(kernel, *dims, store);
+    } else {
+      kernel.ForEachPosition(group.size, lanes, store);
+    }
+  }
+  kernel.Launch(flops);
 }
 
 void Materialize(Scope& scope, const Instruction* x) {
-  EmitMap(scope, {.root = x, .outputs = {x}, .size = x->type.size(), .weight = 1});
-}
-
-void EmitCheck(Scope& scope, const Group& group) {
-  const Instruction& x = *group.root;
-  if (group.size == 0) return;
-  const auto failure = std::make_shared<Failure>(Failure{{.type = x.operand_type(0)}, x});
-  failure->check.operands = {&failure->predicate};
-  for (const Instruction* detail : std::span(x.operands).subspan(1)) {
-    if (detail->literal) {
-      failure->details.emplace_back(detail->literal);
-    } else {
-      failure->details.emplace_back(scope.Stored(detail));
-    }
-  }
-  for (const auto& detail : failure->details) {
-    if (const View* view = std::get_if<View>(&detail)) scope.plan.Uses(*view);
-  }
-  Kernel kernel(scope);
-  const std::string status = kernel.Pointer(scope.plan.Status());
-  kernel.ForEachPosition(group.size, LanesFor(scope, group, group.size), [&](const Indices& positions) {
-    Names holds;
-    for (const Index& position : positions) holds.push_back(kernel.Element(x.operands[0], position));
-    for (size_t i = 0; i < holds.size(); ++i) {
-      kernel.Line("if (!{}) ATOMIC_MIN({}, (u64){});", holds[i], status, kernel.Text(positions[i]));
-    }
-  });
-  kernel.set_failure(failure);
-  kernel.Launch();
+  const Group group = {.root = x, .outputs = {x}, .size = x->type.size(), .weight = 1};
+  EmitMaps(scope, {&group, 1});
 }
 
 }  // namespace millrace::gpu

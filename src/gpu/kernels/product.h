@@ -17,6 +17,8 @@ class Product {
   // The batch, row and column.
   Indices OfResult(const Index& position) const;
 
+  // As with one row, one column, or a depthwise convolution.
+  bool is_thin() const { return std::min({rows, columns, depth}) <= kThinSide; }
   int64_t flops() const { return SaturatedProduct(2 * x.type.size(), depth); }
 
   const Instruction& x;

@@ -48,9 +48,8 @@ Indices Product::OfResult(const Index& position) const {
 
 void EmitProduct(Scope& scope, const Group& group) {
   const Product product(*group.anchor);
-  if (std::min({product.rows, product.columns, product.depth}) > kThinSide)
-    return EmitTiledProduct(scope, group, product);
-  // That leaves one row, one column, and depthwise convolutions.
+  if (!product.is_thin()) return EmitTiledProduct(scope, group, product);
+
   const auto term = [&](Kernel& kernel, const Index& position, const Index& step) {
     const Instruction& x = product.x;
     const Indices at = product.OfResult(position);

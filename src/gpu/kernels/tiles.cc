@@ -151,27 +151,33 @@ class TiledProduct {
     return {at.index, Both(Both(line.condition, depth.condition), at.condition)};
   }
 
-  // The block's threads sweep the tile in the order in which the operand lies in memory.
+  // The block's threads sweep a tile in the order in which the operand lies in memory. Gives where an element
+  // of that sweep is, across the tile and along its depth. Going deeper than one team's steps at a time would
+  // make a warp's stores meet in the same banks.
+  std::pair<Index, Index> Swept(Side side, int64_t own_element, int64_t run) const {
+    const Index element = (thread_ + own_element / run * threads()) * run + own_element % run;
+    if (!IsContiguousInDepth(side)) return {element % Width(side), element / Width(side)};
+    const Indices at = Coordinates(element, {tile_.teams, Width(side), tile_.steps});
+    return {at[1], at[0] * tile_.steps + at[2]};
+  }
+
   void Fetch(Side side, const Index& turn, const std::string& is_fetching, std::vector<Fetched>& fetched) {
     const int64_t count = Width(side) * tile_.depth() / threads();
     const int64_t run = std::min(count, kRun);
-    const bool along_depth = IsContiguousInDepth(side);
-    const Dims dims = along_depth ? Dims{Width(side), tile_.depth()} : Dims{tile_.depth(), Width(side)};
     const size_t start = fetched.size();
     for (int64_t i = 0; i < count; ++i) {
-      const Indices at = Coordinates((thread_ + i / run * threads()) * run + i % run, dims);
-      fetched.push_back(
-          {kernel_.Mutable(TypeName(dtype_), Zero(dtype_)),
-           TileStart(side, turn) + at[along_depth ? 1 : 0] * Pitch(side) + at[along_depth ? 0 : 1]});
+      const auto [across, step] = Swept(side, i, run);
+      fetched.push_back({kernel_.Mutable(TypeName(dtype_), Zero(dtype_)),
+                         TileStart(side, turn) + step * Pitch(side) + across});
     }
     kernel_.If(is_fetching, [&] {
       const Index first_step =
           (block_[0] * turns_ + kernel_.Variable(kernel_.Text(turn), turns_)) * tile_.depth();
       for (int64_t i = 0; i < count; i += run) {
         std::vector<Guarded> lanes;
-        for (const Index& element : Lanes((thread_ + i / run * threads()) * run, run)) {
-          const Indices at = Coordinates(element, dims);
-          lanes.push_back(InOperand(side, at[along_depth ? 0 : 1], first_step + at[along_depth ? 1 : 0]));
+        for (int64_t lane = 0; lane < run; ++lane) {
+          const auto [across, step] = Swept(side, i + lane, run);
+          lanes.push_back(InOperand(side, across, first_step + step));
         }
         ForEachStretch(kernel_, lanes, [&](size_t lane, const Indices& positions) {
           for (const Index& position : positions) {

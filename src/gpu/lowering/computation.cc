@@ -4,6 +4,10 @@
 namespace millrace::gpu {
 namespace {
 
+// The emitted kernel takes some 20 microseconds over this much. A library might save half of that, but needs
+// another launch for the epilogue, and for a convolution one more to unfold the input.
+constexpr int64_t kLeastVendorFlops = int64_t{1} << 29;
+
 using VendorCalls = std::unordered_map<const Instruction*, std::shared_ptr<const VendorCall>>;
 
 const Instruction* OperandOfVendor(const Instruction& x, size_t index) {
@@ -14,6 +18,8 @@ VendorCalls AskVendor(Driver& driver, const ir::Computation& computation) {
   VendorCalls calls;
   for (const auto& x : computation.instructions()) {
     if (x->opcode != Opcode::kDot && x->opcode != Opcode::kConvolution) continue;
+    const Product product(*x);
+    if (product.flops() < kLeastVendorFlops || product.is_thin()) continue;
     const auto is_swapped = [&](size_t index) { return OperandOfVendor(*x, index) != x->operands[index]; };
     if (auto call = driver.AskVendor(*x, is_swapped(0), is_swapped(1))) calls[x.get()] = std::move(call);
   }
@@ -35,7 +41,7 @@ void LowerToVendor(Scope& scope, const Instruction& x, std::shared_ptr<const Ven
 void LowerGroup(Scope& scope, const Group& group) {
   const Instruction& x = group.anchor != nullptr ? *group.anchor : *group.root;
   if (group.row_length > 0) return EmitRows(scope, group);
-  if (group.anchor == nullptr && !group.outputs.empty()) return EmitMap(scope, group);
+
   switch (x.opcode) {
     case Opcode::kReduce: return EmitReduce(scope, group);
     case Opcode::kReduceWindow: return EmitReduceWindow(scope, group);
@@ -47,18 +53,23 @@ void LowerGroup(Scope& scope, const Group& group) {
     case Opcode::kScan: return EmitScan(scope, x);
     case Opcode::kSelectAndScatter: return EmitSelectAndScatter(scope, x);
     case Opcode::kTopK: return scope.Bind(&x, {EmitTopK(scope, x.operands[0], x.type.dims.back())});
-    case Opcode::kCheck: return EmitCheck(scope, group);
+
     case Opcode::kWhile: return LowerWhile(scope, x);
     case Opcode::kConditional: return LowerConditional(scope, x);
     default: Fail(Code::kInternal, "the GPU back end has no kernel for {}", InfoOf(x.opcode).text);
   }
 }
 
-void NameGroup(PlanBuilder& plan, const Group& group) {
+void NameGroups(PlanBuilder& plan, std::span<const Group> groups) {
   std::vector<ir::OriginPtr> origins;
-  for (const Instruction* x : group.members) {
-    if (x->origin && (origins.empty() || origins.back() != x->origin)) origins.push_back(x->origin);
+  for (const Group& group : groups) {
+    for (const Instruction* x : group.members) {
+      // Equal constants have been merged, so theirs may be any node.
+      if (!x->origin || (x->is_constant && x != group.root)) continue;
+      if (origins.empty() || origins.back() != x->origin) origins.push_back(x->origin);
+    }
   }
+  const Group& group = groups[0];
   const Opcode opcode = (group.anchor != nullptr ? group.anchor : group.root)->opcode;
   // The text of a comparison is just its direction.
   plan.BeginGroup(IsCompare(opcode) ? "compare" : InfoOf(opcode).text, std::move(origins));
@@ -72,14 +83,19 @@ std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& com
   Scope scope(plan, computation.size());
   for (size_t i = 0; i < arguments.size(); ++i) scope.Bind(computation.parameters()[i], arguments[i]);
   const VendorCalls calls = AskVendor(plan.driver(), computation);
-  for (const Group& group :
-       FormGroups(computation, results, [&](const Instruction& x) { return calls.contains(&x); })) {
-    NameGroup(plan, group);
-    if (const auto call = calls.find(group.root); call != calls.end()) {
-      LowerToVendor(scope, *group.root, call->second);
+  const std::vector<Group> groups =
+      FormGroups(computation, results, [&](const Instruction& x) { return calls.contains(&x); });
+  for (std::span<const Group> rest = groups; !rest.empty();) {
+    const std::span<const Group> next = rest.first(CountMapsTogether(rest));
+    NameGroups(plan, next);
+    if (IsMap(next[0])) {
+      EmitMaps(scope, next);
+    } else if (const auto call = calls.find(next[0].root); call != calls.end()) {
+      LowerToVendor(scope, *call->first, call->second);
     } else {
-      LowerGroup(scope, group);
+      LowerGroup(scope, next[0]);
     }
+    rest = rest.subspan(next.size());
   }
   plan.BeginGroup("copy");
   std::vector<View> views;

@@ -32,8 +32,6 @@ View PlanBuilder::Allocate(DType dtype, const Dims& dims) {
 
 View PlanBuilder::Status() {
   if (!status_) status_ = View{DType::kU64, {memory_.External(sizeof(kAllHold))}};
-  memory_.NoteMayFail();
-  steps_with_checks_ = (depth_ == 0 ? steps_.size() : steps_before_nested_) + 1;
   return *status_;
 }
 
@@ -59,6 +57,11 @@ int PlanBuilder::AddKernel(const KernelSource& source) {
 }
 
 void PlanBuilder::Call(decltype(Step::action) action, int64_t flops) {
+  if (const auto* launch = std::get_if<LaunchKernel>(&action);
+      launch != nullptr && !launch->failures.empty()) {
+    memory_.NoteMayFail();
+    steps_with_checks_ = (depth_ == 0 ? steps_.size() : steps_before_nested_) + 1;
+  }
   steps_.push_back({std::move(action), {call_.kind, call_.origins, flops, std::exchange(call_.bytes, 0)}});
   ++plan_->step_count_;
   memory_.EndCall();

@@ -55,21 +55,23 @@ void Runner::Do(const LaunchKernel& launch) {
     arguments_.push_back(reinterpret_cast<uint64_t>(At(argument)));
   run_.driver.Enqueue(
       {run_.library, launch.kernel, launch.blocks, launch.threads, arguments_, launch.address_count});
-  if (launch.failure == nullptr) return;
-  if (stops_at_checks_) return ThrowIfFailed(*launch.failure);
+  if (launch.failures.empty()) return;
+  if (stops_at_checks_) return ThrowIfFailed(launch);
   has_unread_checks_ = true;
 }
 
-void Runner::ThrowIfFailed(const Failure& failure) const {
-  const auto position = Read<uint64_t>(run_.status);
-  if (position == kAllHold) return;
+void Runner::ThrowIfFailed(const LaunchKernel& launch) const {
+  const auto status = Read<uint64_t>(run_.status);
+  if (status == kAllHold) return;
+  const Failure& failure = *launch.failures.at(status >> kPositionBits);
   std::vector<Tensor> details;
   for (const auto& detail : failure.details) {
     const View* view = std::get_if<View>(&detail);
     details.push_back(view != nullptr ? Tensor(view->dtype, view->dims()) : std::get<Tensor>(detail));
     if (view != nullptr) run_.driver.Download(details.back().bytes(), At(view->base), view->byte_size());
   }
-  throw ir::CheckFailure(failure.check, static_cast<int64_t>(position), details);
+  throw ir::CheckFailure(failure.check, static_cast<int64_t>(status % (uint64_t{1} << kPositionBits)),
+                         details);
 }
 
 void Runner::Do(const CopyBytes& copy) {

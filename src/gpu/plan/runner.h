@@ -9,9 +9,6 @@ namespace millrace::gpu {
 // What has been recorded for one set of addresses. Null where the driver declined.
 using Recordings = std::unordered_map<const Batch*, std::unique_ptr<Recording>>;
 
-// The status of a run while no check has failed.
-inline constexpr uint64_t kAllHold = UINT64_MAX;
-
 // Queues the steps of one run.
 //
 // Every kernel is safe on any data, so a run does not wait for each check: it reads one status for them all,
@@ -48,7 +45,7 @@ class Runner {
   void Do(const WhileLoop& loop);
   void Do(const Branch& branch);
   void Do(const Batch& batch);
-  void ThrowIfFailed(const Failure& failure) const;
+  void ThrowIfFailed(const LaunchKernel& launch) const;
 
   Setting run_;
   std::vector<uint64_t> arguments_;

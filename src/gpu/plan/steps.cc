@@ -19,7 +19,7 @@ struct Survey {
 };
 
 Survey SurveyOf(const Step& step) {
-  if (const auto* launch = std::get_if<LaunchKernel>(&step.action)) return {1, launch->failure != nullptr};
+  if (const auto* launch = std::get_if<LaunchKernel>(&step.action)) return {1, !launch->failures.empty()};
   if (const auto* loop = std::get_if<CountedLoop>(&step.action)) {
     Survey body;
     for (const Step& inner : loop->body) body.Add(SurveyOf(inner));

@@ -27,14 +27,19 @@ struct Failure {
   std::vector<std::variant<Tensor, View>> details;
 };
 
+// A status has the position in this many low bits. No array has more elements.
+inline constexpr int kPositionBits = 56;
+// The status of a run while no check has failed.
+inline constexpr uint64_t kAllHold = UINT64_MAX;
+
 struct LaunchKernel {
   int kernel;
   int64_t blocks;
   int threads;
   std::vector<Address> arguments;
   int address_count;
-  // For a check. Its kernel lowers the run's status to the first failing position.
-  std::shared_ptr<const Failure> failure;
+  // Its checks in order. Each lowers the run's status to its number and its first failing position.
+  std::vector<std::unique_ptr<const Failure>> failures;
 };
 
 // Does nothing if the two turn out to be one.

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 #include <mutex>
@@ -5,7 +7,7 @@
 #include <sycl/sycl.hpp>
 
 #include "gpu/dialect.h"
-#include "gpu/emitter/kernel.h"
+
 #include "gpu/gpu_device.h"
 
 // SYCL compiles the kernels and runs them. It has no way to save and load a device's machine code, so that
@@ -17,8 +19,7 @@ namespace {
 namespace experimental = sycl::ext::oneapi::experimental;
 constexpr sycl::backend kOpenCl = sycl::backend::opencl;
 
-// IEEE arithmetic with subnormals flushed, as on the CPU. Arguments keep their positions, and one program has
-// all the kernels.
+// IEEE arithmetic with subnormals flushed, as on the CPU. Unused arguments keep their positions.
 const std::vector<std::string>& BuildOptions() {
   static const auto* const kOptions = new std::vector<std::string>{"-fno-fast-math",
                                                                    "-ffp-contract=off",
@@ -33,8 +34,17 @@ const std::vector<std::string>& BuildOptions() {
   return *kOptions;
 }
 
+// The runtime's threads do not survive a fork, and a child would wait for them for ever.
+bool IsForked() {
+  static const pid_t kFirstUser = getpid();
+  return getpid() != kFirstUser;
+}
+
+// Calls into SYCL, and turns its exceptions into Errors.
 template <typename Body>
 auto Translated(const Body& body) {
+  if (IsForked())
+    Fail(Code::kFailedPrecondition, "SYCL cannot be used in the child of a process that has used it");
   try {
     return body();
   } catch (const sycl::exception& error) {
@@ -110,6 +120,7 @@ class SyclDriver final : public Driver {
         Translated([&] { return sycl::aligned_alloc_device(kBufferAlignment, bytes, queue_); }));
   }
   void Free(std::byte* block) noexcept override {
+    if (IsForked()) return;
     try {
       queue_.wait();
       sycl::free(block, queue_);
@@ -221,8 +232,7 @@ class SyclDriver final : public Driver {
 bool CanRunKernels(const sycl::device& device) {
   if (device.get_backend() != kOpenCl || !device.has(sycl::aspect::usm_device_allocations)) return false;
   const std::vector<size_t> warps = device.get_info<sycl::info::device::sub_group_sizes>();
-  return std::count(warps.begin(), warps.end(), kWarpThreads) > 0 &&
-         device.get_info<sycl::info::device::max_work_group_size>() >= kBlockThreads;
+  return std::count(warps.begin(), warps.end(), kWarpThreads) > 0;
 }
 
 }  // namespace
@@ -240,8 +250,7 @@ void millrace_open_devices(std::vector<millrace::Device*>& devices) {
     }
   });
   if (devices.empty()) {
-    millrace::Fail(millrace::Code::kUnavailable,
-                   "SYCL found no OpenCL device with sub-groups of {} and work-groups of {}", kWarpThreads,
-                   kBlockThreads);
+    millrace::Fail(millrace::Code::kUnavailable, "SYCL found no OpenCL device with sub-groups of {}",
+                   kWarpThreads);
   }
 }
