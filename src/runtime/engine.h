@@ -33,8 +33,8 @@ class Engine {
   std::span<const std::shared_ptr<Instrument>> instruments() const { return instruments_; }
   uint64_t alarms_version() const;
 
-  // Built once; it lives as long as the engine.
-  const Program& ProgramOf(const FunctionAttr& function, const std::string& model_folder, Device& device);
+  // Built once; it lives as long as the engine. `device` is as for BuildProgram.
+  const Program& ProgramOf(const FunctionAttr& function, const std::string& model_folder, Device* device);
   // Checks that the callee takes the step's operands and, unless it is a condition, gives the step's outputs.
   const Program& ProgramOf(const Step& step, size_t callee);
 

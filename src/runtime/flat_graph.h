@@ -57,6 +57,7 @@ struct FlatNode {
   bool must_have_device = false;
   // Set by PlaceNodes.
   Device* device = nullptr;
+  bool is_device_optional = false;
   // Tells apart the inlined copies of one function.
   int call = 0;
   // Takes the current value of the ref variable that is its input.

@@ -41,7 +41,9 @@ LocalDevices::LocalDevices(const SessionConfig& config)
   Require(cpu_count_ >= 1 && cpu_count_ <= kMostCpuDevices, "there must be 1 to {} CPU devices, not {}",
           kMostCpuDevices, cpu_count_);
   const char* variable = std::getenv("MILLRACE_DEVICE");
-  preferred_ = &Choose(config.device.empty() && variable != nullptr ? variable : config.device);
+  const std::string wish = config.device.empty() && variable != nullptr ? variable : config.device;
+  was_asked_for_preferred_ = !wish.empty();
+  preferred_ = &Choose(wish);
 }
 
 const NamedDevice& LocalDevices::Choose(const std::string& wish) const {

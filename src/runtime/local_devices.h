@@ -30,6 +30,7 @@ class LocalDevices {
   // For work that nobody placed: what the config or MILLRACE_DEVICE names, else the first accelerator, else
   // CPU:0.
   const NamedDevice& preferred() const { return *preferred_; }
+  bool was_asked_for_preferred() const { return was_asked_for_preferred_; }
   bool allows_soft_placement() const { return allows_soft_placement_; }
 
   // Goes by the type and the index alone. With no type it is the preferred one's. Null if there is none.
@@ -45,6 +46,7 @@ class LocalDevices {
   decltype(SessionConfig::device_count) most_by_type_;
   int cpu_count_;
   bool allows_soft_placement_;
+  bool was_asked_for_preferred_;
   const NamedDevice* preferred_ = &NamedCpu();
 };
 

@@ -25,8 +25,11 @@ bool Fits(const FlatNode& flat, const Device& device) {
 
 class Placer {
  public:
-  Placer(FlatGraph& graph, const LocalDevices& devices, Device& usual)
-      : graph_(graph), devices_(devices), usual_(usual) {}
+  Placer(FlatGraph& graph, const LocalDevices& devices, Device* usual)
+      : graph_(graph),
+        devices_(devices),
+        usual_(usual != nullptr ? *usual : *devices.preferred().device),
+        is_usual_optional_(usual == nullptr && !devices.was_asked_for_preferred()) {}
 
   void PlaceAll() {
     const auto is_named = [](const FlatNode& flat) { return flat.device_name != nullptr; };
@@ -55,6 +58,7 @@ class Placer {
 
   void Settle(FlatNode& flat, Device* wanted) const {
     flat.device = wanted != nullptr ? wanted : &usual_;
+    flat.is_device_optional = wanted == nullptr && is_usual_optional_;
     if (flat.device != &cpu_ && !Fits(flat, *flat.device)) flat.device = &cpu_;
   }
 
@@ -98,6 +102,7 @@ class Placer {
   FlatGraph& graph_;
   const LocalDevices& devices_;
   Device& usual_;
+  bool is_usual_optional_;
   Device& cpu_ = TheCpu();
   StringMap<Request> requests_;
   // By node and output.
@@ -106,7 +111,7 @@ class Placer {
 
 }  // namespace
 
-void PlaceNodes(FlatGraph& graph, const LocalDevices& devices, Device& usual) {
+void PlaceNodes(FlatGraph& graph, const LocalDevices& devices, Device* usual) {
   Placer(graph, devices, usual).PlaceAll();
 }
 

@@ -197,6 +197,7 @@ class ProgramBuilder {
     if (is_fixed) step.role = Role::kForward;
     if (step.role != Role::kForward && step.role != Role::kSwitch && step.role != Role::kMerge)
       step.device = node.device != nullptr ? node.device : &device_;
+    step.is_device_optional = node.is_device_optional;
     step.inputs = std::move(inputs);
     if (node.role != Role::kMerge) AddConditions(node, step);
     step.first_output = static_cast<int>(program_->last_use.size());
@@ -283,7 +284,7 @@ void RequireKernels(const FlatGraph& graph) {
 std::unique_ptr<Program> BuildProgram(FlatGraph graph, Engine& engine, Device* device) {
   Device& usual = device != nullptr ? *device : *engine.devices().preferred().device;
   RequireKernels(graph);
-  PlaceNodes(graph, engine.devices(), usual);
+  PlaceNodes(graph, engine.devices(), device);
   StructureLoops(graph);
   return ProgramBuilder(graph, graph.root, engine, usual).Build();
 }

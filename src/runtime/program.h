@@ -33,6 +33,8 @@ struct Step {
   const std::string* model_folder = nullptr;
   // Null for a step that only passes tensors on, and so can be part of any segment.
   Device* device = nullptr;
+  // Whether nobody asked for that device, so that the CPU may take the step where that is quicker.
+  bool is_device_optional = false;
 
   Operands inputs;
   // If any of these is dead, so are all the outputs.

@@ -145,6 +145,7 @@ class LoopMaker {
     if (frame_.loop_cond < 0) return MakeStraight();
     loop_.origin = std::make_shared<ir::Origin>(ir::Origin{frame_.name, "While"});
     loop_.device = graph_.nodes[frame_.loop_cond].device;
+    loop_.is_device_optional = graph_.nodes[frame_.loop_cond].is_device_optional;
     for (const int id : frame_.merges) AddVariable(id);
     for (const int id : frame_.enters) AddInvariant(id);
     for (const int id : frame_.exits) AddExit(id);

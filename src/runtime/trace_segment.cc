@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "devices/discovery.h"
+#include "devices/small_work.h"
 #include "ops/state/tensor_list.h"
 #include "runtime/tracer.h"
 
@@ -96,8 +97,7 @@ class SegmentTracer final : public Tracer {
     const auto& instructions = computation->instructions();
     if (!results_.empty() ||
         std::any_of(instructions.begin(), instructions.end(), [](const auto& x) { return HasEffects(*x); })) {
-      const bool fits = device_ != nullptr && (device_ == &TheCpu() || CanRun(*device_, *computation));
-      Device& device = fits ? *device_ : TheCpu();
+      Device& device = DeviceFor(*computation);
       segment_->plan = device.Compile(computation, options);
       segment_->memory = device.memory();
     }
@@ -177,10 +177,16 @@ class SegmentTracer final : public Tracer {
   void Place(const Step& step, size_t start) {
     const bool is_first = device_ == nullptr;
     device_ = step.device;
+    may_stay_on_host_ &= step.is_device_optional;
     if (device_ == &TheCpu() || !AnyFrom(start, [&](const auto& x) { return !CanRun(*device_, x); })) return;
     if (!is_first || !step.callees.empty()) throw ops::NotLowerable();
     device_ = &TheCpu();
     is_closed_ = true;
+  }
+
+  Device& DeviceFor(const ir::Computation& computation) const {
+    if (device_ == nullptr || device_ == &TheCpu() || !CanRun(*device_, computation)) return TheCpu();
+    return may_stay_on_host_ && writes_ == 0 && IsSmallWork(computation) ? TheCpu() : *device_;
   }
 
   bool IsDead(const Traced& traced) override {
@@ -191,6 +197,7 @@ class SegmentTracer final : public Tracer {
 
   Value NewParameter(const Tensor& example) {
     ++segment_->num_parameters;
+    may_stay_on_host_ &= example.is_on_host();
     return builder().Parameter(ir::TypeOf(example));
   }
 
@@ -323,6 +330,8 @@ class SegmentTracer final : public Tracer {
   int writes_ = 0;
   Device* device_ = nullptr;
   bool is_closed_ = false;
+  // Whether nobody asked for the device, and no argument lies there.
+  bool may_stay_on_host_ = true;
   ir::Values results_;
 };
 
