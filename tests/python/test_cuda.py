@@ -59,6 +59,19 @@ def test_the_cpu_takes_nothing_of_a_gpu(devices):
     play(work_on_the_cpu, MOCK_CUDA_DEVICES=devices)
 
 
+def work_that_nobody_placed():
+    g = Graph()
+    x = g.placeholder()
+    y, session = g.op("Neg", x), Session(g)
+    for size, launches in (1000, 0), (1 << 20, 1):
+        assert_array_equal(session.run(y, {x: np.ones(size, float32)}), np.full(size, -1))
+        assert calls("cuLaunchKernel") == launches
+
+
+def test_only_large_work_goes_to_the_gpu_unasked():
+    play(work_that_nobody_placed)
+
+
 def run_out_of_memory():
     g = Graph()
     size = g.placeholder(int32, [])
@@ -81,7 +94,7 @@ def run_a_network():
     weights = [random.normal(0, 0.3, (24, 24)).astype(float32) for _ in range(4)]
     y = x = g.placeholder(float32, [20, 24])
     for weight in weights:
-        y = g.op("Tanh", g.op("MatMul", y, weight, transpose_b=True))
+        y = g.op("Tanh", g.op("MatMul", y, weight, transpose_b=True, device=GPU))
     session = Session(g)
     for _ in range(6):
         before = calls("cuLaunchKernel"), calls("cuGraphLaunch")
