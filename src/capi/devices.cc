@@ -1,17 +1,11 @@
 #include "capi/devices.h"
 
-#include <chrono>
-
-#include "base/hash.h"
 #include "capi/status.h"
 
 namespace millrace::capi {
 namespace {
 
-// The nominal limit that TensorFlow reports for a CPU. Neither library enforces it.
-constexpr int64_t kCpuMemoryBytes = int64_t{256} << 20;
-
-const TF_DeviceList::Device& DeviceAt(const TF_DeviceList* list, int index) {
+const eager::DeviceAttributes& DeviceAt(const TF_DeviceList* list, int index) {
   const auto& devices = Deref(list, "device list").devices;
   Require(index >= 0 && index < std::ssize(devices), "index out of bounds: the list has {} devices",
           devices.size());
@@ -19,19 +13,6 @@ const TF_DeviceList::Device& DeviceAt(const TF_DeviceList* list, int index) {
 }
 
 }  // namespace
-
-TF_DeviceList DeviceListOf(const runtime::LocalDevices& devices) {
-  static const uint64_t first_use = std::chrono::system_clock::now().time_since_epoch().count();
-  TF_DeviceList list;
-  for (const runtime::NamedDevice* named : devices.List()) {
-    const int64_t bytes =
-        named->spec.type == "CPU" ? kCpuMemoryBytes : named->device->description().memory_bytes;
-    list.devices.push_back(
-        {named->name, named->spec.type, bytes, HashMix(first_use, list.devices.size()) | 1});
-  }
-  return list;
-}
-
 }  // namespace millrace::capi
 
 using namespace millrace::capi;

@@ -159,7 +159,7 @@ void TF_Reset(const TF_SessionOptions* opt, const char** /*containers*/, int /*n
 
 TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status) {
   return Guard(status,
-               [&] { return new TF_DeviceList(DeviceListOf(SessionOf(session).engine().devices())); });
+               [&] { return new TF_DeviceList{eager::AttributesOf(SessionOf(session).engine().devices())}; });
 }
 
 void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_Output* inputs,

@@ -87,6 +87,17 @@ void Hlo(const HloArguments& arguments);
 
 void Devices();
 
+// What is left empty comes from TF_CONFIG.
+struct WorkerArguments {
+  // Each is JOB=HOST:PORT,HOST:PORT...
+  std::vector<std::string> cluster;
+  std::string job;
+  std::optional<int> task;
+  int threads = 0;
+};
+// Serves until SIGINT or SIGTERM.
+void Worker(const WorkerArguments& arguments);
+
 // Prints docs/ops.md.
 void Ops();
 

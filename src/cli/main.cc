@@ -122,6 +122,17 @@ std::vector<std::string> ArgumentsOf(int argc, char** argv) {
   return {arguments.rbegin(), arguments.rend()};
 }
 
+void AddWorkerOptions(CLI::App& command, WorkerArguments& worker) {
+  command.add_option("-c,--cluster", worker.cluster, "A job and its tasks, or TF_CONFIG's cluster as JSON")
+      ->type_name("JOB=HOST:PORT,...");
+  command.add_option("-j,--job", worker.job, "This worker's job (default: worker)")->type_name("J");
+  command
+      .add_option_function<int>(
+          "--task", [&worker](int task) { worker.task = task; }, "Its index in that job (default: 0)")
+      ->type_name("N");
+  AddThreadsOption(command, worker.threads);
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Inspects, runs, times and debugs TensorFlow models.", "millrace");
   app.set_version_flag("--version", "millrace " MILLRACE_VERSION);
@@ -173,6 +184,11 @@ int Main(int argc, char** argv) {
   command->callback([&] { Hlo(hlo); });
 
   app.add_subcommand("devices", "List the devices, and why a module found none")->callback(Devices);
+  WorkerArguments worker;
+  command = app.add_subcommand("worker", "Serve a cluster's clients; what is not given comes from TF_CONFIG");
+  AddWorkerOptions(*command, worker);
+  command->callback([&] { Worker(worker); });
+
   app.add_subcommand("ops", "List the ops that Millrace runs")->callback(Ops);
 
   try {

@@ -18,6 +18,11 @@ int64_t NowInMicroseconds() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
 }
 
+// In a cluster a device of this process has two names.
+bool IsSame(const NamedDevice& a, const NamedDevice& b) {
+  return a.device == b.device && a.spec.index == b.spec.index;
+}
+
 }  // namespace
 
 Context::Context(ContextOptions options)
@@ -27,11 +32,23 @@ Context::Context(ContextOptions options)
       ops_(state_, Workers(options.config.intra_op_threads)),
       executor_(std::make_shared<Executor>(options.is_async)) {}
 
-// Other threads drop their choices when they end, or next choose for any context.
 Context::~Context() {
+  if (cluster() != nullptr) executor()->WaitQuietly();
+  delete cluster();
+  // Other threads drop their choices when they end, or next choose for any context.
   if (!has_thread_choices_) return;
   std::erase_if(ChoicesOfThisThread(),
                 [&](const ThreadChoices& choices) { return choices.context_id == id_; });
+}
+
+void Context::JoinCluster(const ServerDef& def, const JoinOptions& options) {
+  executor()->WaitQuietly();
+  const std::lock_guard lock(join_mutex_);
+  if (cluster() != nullptr) return cluster()->Join(def, options);
+  Require(!options.is_update, "the context is in no cluster to update; set its ServerDef first");
+  std::unique_ptr<Cluster> joined = TheRemoteModule().new_cluster(*this);
+  joined->Join(def, options);
+  cluster_ = joined.release();
 }
 
 const NamedDevice* Context::FindDevice(std::string_view name) const {
@@ -48,6 +65,7 @@ void Context::RemoveFunction(std::string_view name) {
   executor()->WaitQuietly();
   library().Remove(name);
   ops_.Clear(/*restart_random_streams=*/false);
+  if (cluster() != nullptr) cluster()->ForgetFunction(name);
 }
 
 void Context::ClearCaches() {
@@ -61,19 +79,21 @@ const NamedDevice* Context::Wanted(const Operation& operation) const {
   for (const Handle* input : operation.inputs()) {
     if (input->dtype() == DType::kResource && !operation.is_function()) device = &input->device();
   }
+  Require(device == nullptr || device->device != nullptr,
+          "a resource on another task needs a context in that task's cluster");
   return device;
 }
 
 void Context::CheckInputs(const Operation& operation, const PreparedOp& op, const NamedDevice& device) const {
   for (int i = 0; i < std::ssize(operation.inputs()); ++i) {
     const Handle& input = *operation.inputs()[i];
-    if (&input.device() == &device) continue;
+    if (IsSame(input.device(), device)) continue;
     const PlacementPolicy rule = policy();
     if (rule == PlacementPolicy::kSilent || operation.is_function()) return;
     if (rule == PlacementPolicy::kSilentForInt32 && input.dtype() == DType::kI32) continue;
     const NamedDevice& expected =
         device.device != &TheCpu() && op.TakesOnHost(i) ? runtime::NamedCpu() : device;
-    if (&input.backing_device() == &expected) continue;
+    if (IsSame(input.backing_device(), expected)) continue;
     const std::string conflict = fmt::format("input {} of {} is on {}, but the op takes it on {}", i,
                                              operation.op_def().name, input.device().name, expected.name);
     Require(rule == PlacementPolicy::kWarn, "{}; copy it there, or choose the silent placement policy",
@@ -83,23 +103,31 @@ void Context::CheckInputs(const Operation& operation, const PreparedOp& op, cons
 }
 
 int Context::Execute(const Operation& operation, std::span<Handle*> outputs) {
+  if (cluster() != nullptr) return cluster()->Execute(operation, outputs);
   const NamedDevice* wanted = Wanted(operation);
   const NamedDevice& first_choice = wanted != nullptr ? *wanted : devices().preferred();
-  std::shared_ptr<const PreparedOp> op = ops_.Prepare(operation, *first_choice.device);
+  std::shared_ptr<const PreparedOp> op = Prepare(operation, first_choice);
   const int count = op->node().num_outputs();
-  Require(count <= std::ssize(outputs), "{} has {} outputs, but there is room for {}",
-          operation.op_def().name, count, outputs.size());
-  const NamedDevice& device = op->falls_back_to_cpu() ? runtime::NamedCpu() : first_choice;
-  CheckInputs(operation, *op, first_choice);
-  if (logs_placement_.load(std::memory_order_relaxed)) {
-    std::fprintf(stderr, "Millrace: %s runs on %s\n", operation.op_def().name.c_str(), device.name.c_str());
-  }
-  if (collects_metadata_.load(std::memory_order_relaxed)) {
-    ExecuteTimed(std::move(op), operation, device, outputs.first(count));
-  } else {
-    executor()->Execute(std::move(op), operation.inputs(), device, outputs.first(count));
-  }
+  RequireRoom(operation, count, outputs.size());
+  Run(std::move(op), operation, first_choice, runtime::NamedCpu(), outputs.first(count));
   return count;
+}
+
+void Context::LogPlacement(const Operation& operation, const NamedDevice& device) const {
+  if (logs_placement_.load(std::memory_order_relaxed))
+    std::fprintf(stderr, "Millrace: %s runs on %s\n", operation.op_def().name.c_str(), device.name.c_str());
+}
+
+void Context::Run(std::shared_ptr<const PreparedOp> op, const Operation& operation,
+                  const NamedDevice& first_choice, const NamedDevice& cpu, std::span<Handle*> outputs) {
+  const NamedDevice& device = op->falls_back_to_cpu() ? cpu : first_choice;
+  CheckInputs(operation, *op, first_choice);
+  LogPlacement(operation, device);
+  if (collects_metadata_.load(std::memory_order_relaxed)) {
+    ExecuteTimed(std::move(op), operation, device, outputs);
+  } else {
+    executor()->Execute(std::move(op), operation.inputs(), device, outputs);
+  }
 }
 
 void Context::ExecuteTimed(std::shared_ptr<const PreparedOp> op, const Operation& operation,
@@ -113,14 +141,18 @@ void Context::ExecuteTimed(std::shared_ptr<const PreparedOp> op, const Operation
   metadata_.steps[device.name].push_back({operation.op_def().name, start, NowInMicroseconds() - start});
 }
 
-// The CPU devices share memory, so between them a copy is the same tensor under another name.
 Handle* Context::CopyToDevice(Handle* handle, std::string_view device) {
+  if (cluster() != nullptr) return cluster()->CopyToDevice(handle, device);
   const NamedDevice* found = FindDevice(device);
-  const NamedDevice& target = found != nullptr ? *found : runtime::NamedCpu();
+  return CopyHere(handle, found != nullptr ? *found : runtime::NamedCpu());
+}
+
+// The CPU devices share memory, so between them a copy is the same tensor under another name.
+Handle* Context::CopyHere(Handle* handle, const NamedDevice& target) {
   Operation identity(library(), "Identity");
   identity.AddInput(handle);
   Handle* copy = nullptr;
-  executor()->Execute(ops_.Prepare(identity, *target.device), identity.inputs(), target, {&copy, 1});
+  executor()->Execute(Prepare(identity, target), identity.inputs(), target, {&copy, 1});
   return copy;
 }
 

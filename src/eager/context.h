@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "eager/cluster.h"
 #include "eager/executor.h"
 #include "proto/config_proto.h"
 #include "proto/run_metadata.h"
@@ -22,6 +23,12 @@ struct ContextOptions {
   PlacementPolicy policy = PlacementPolicy::kSilent;
 };
 
+// Throws INVALID_ARGUMENT if the caller's array is too short for the op's outputs.
+inline void RequireRoom(const Operation& operation, size_t outputs, size_t room) {
+  Require(outputs <= room, "{} has {} outputs, but there is room for {}", operation.op_def().name, outputs,
+          room);
+}
+
 // Devices, functions and variables for eager ops. Safe from many threads, each of which may choose its own
 // executor and placement policy.
 class Context {
@@ -35,6 +42,7 @@ class Context {
   const NamedDevice* FindDevice(std::string_view name) const;
 
   FunctionLibrary& library() const { return state_->library; }
+  ops::ResourceStore& resources() const { return state_->resources; }
   void RemoveFunction(std::string_view name);
   // Forgets plans, and restarts the streams of seeded random ops.
   void ClearCaches();
@@ -42,6 +50,22 @@ class Context {
   // Writes the op's outputs at the start of `outputs`, and returns how many there are.
   int Execute(const Operation& operation, std::span<Handle*> outputs);
   Handle* CopyToDevice(Handle* handle, std::string_view device);
+  // Ends the loops that are running, and all later ones.
+  void Cancel() { state_->is_cancelled = true; }
+  Cancellation cancellation() const { return {&state_->is_cancelled}; }
+
+  // Null until it has joined one. The cluster then places every op.
+  Cluster* cluster() const { return cluster_.load(std::memory_order_acquire); }
+  void JoinCluster(const ServerDef& def, const JoinOptions& options);
+  // The steps of Execute and CopyToDevice once a device of this process is chosen. `cpu` is the name under
+  // which an op falls back to the CPU.
+  std::shared_ptr<const PreparedOp> Prepare(const Operation& operation, const NamedDevice& device) {
+    return ops_.Prepare(operation, *device.device);
+  }
+  void Run(std::shared_ptr<const PreparedOp> op, const Operation& operation, const NamedDevice& first_choice,
+           const NamedDevice& cpu, std::span<Handle*> outputs);
+  Handle* CopyHere(Handle* handle, const NamedDevice& target);
+  void LogPlacement(const Operation& operation, const NamedDevice& device) const;
 
   // These are for the calling thread.
   const std::shared_ptr<Executor>& executor() const;
@@ -83,6 +107,8 @@ class Context {
   std::atomic<bool> collects_metadata_ = false;
   std::mutex metadata_mutex_;
   RunMetadata metadata_;
+  std::mutex join_mutex_;
+  std::atomic<Cluster*> cluster_ = nullptr;
 };
 
 }  // namespace millrace::eager

@@ -12,8 +12,7 @@
 namespace millrace::eager {
 namespace {
 
-constexpr size_t kDefaultMostQueued = 4096;
-constexpr size_t kMostQueuedBytes = size_t{256} << 20;
+constexpr size_t kMostQueuedBytes = Backlog::kMostBytes;
 // Handing an op to another thread costs more than a microsecond, which is what this much data takes.
 constexpr size_t kMostInlineBytes = size_t{4} << 10;
 // A compiled client queues an op every few hundred nanoseconds. Once it pauses this long, its burst is over.
@@ -82,6 +81,7 @@ class Executor::ForkHandlers {
   void Pause() {
     mutex_.lock();
     for (Executor* executor : executors_) {
+      executor->backlog_.WaitQuietly();
       std::unique_lock lock(executor->mutex_);
       executor->is_forking_ = true;
       executor->has_progress_.wait(lock, [&] { return executor->unfinished_ == 0; });
@@ -109,7 +109,9 @@ class Executor::ForkHandlers {
 };
 
 Executor::Executor(bool is_async, int most_queued)
-    : is_async_(is_async), most_queued_(most_queued > 0 ? most_queued : kDefaultMostQueued) {
+    : is_async_(is_async),
+      most_queued_(most_queued > 0 ? most_queued : Backlog::kDefaultMostOps),
+      backlog_(most_queued_) {
   if (is_async_) ForkHandlers::Get().Add(this);
 }
 
@@ -130,7 +132,7 @@ void Executor::Execute(std::shared_ptr<const PreparedOp> op, std::span<Handle* c
   if (!is_async_) return RunNow(*op, inputs, device, outputs);
   lent_buffers::Release();
   const bool is_idle = unfinished_.load(std::memory_order_acquire) == 0;
-  if (failed_.load(std::memory_order_acquire)) Wait();
+  ThrowIfFailed();
   if (is_idle && op->scales_with_inputs() && std::all_of(inputs.begin(), inputs.end(), IsSmallAndReady)) {
     try {
       RunNow(*op, inputs, device, outputs);
@@ -172,15 +174,23 @@ std::unique_lock<std::mutex> Executor::LockWhenIdle() {
   return lock;
 }
 
+void Executor::WaitQuietly() {
+  backlog_.WaitQuietly();
+  LockWhenIdle();
+}
+
 void Executor::Wait() {
+  backlog_.WaitQuietly();
   std::unique_lock lock = LockWhenIdle();
   const std::shared_ptr<const Error> error = error_;
   lock.unlock();
   lent_buffers::Release();
   if (error) throw *error;
+  backlog_.Wait();
 }
 
 void Executor::ClearError() {
+  backlog_.ClearError();
   if (!failed_) return;
   const std::unique_lock lock = LockWhenIdle();
   error_ = nullptr;

@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "eager/backlog.h"
 #include "eager/queued_op.h"
 
 namespace millrace::eager {
@@ -32,8 +33,14 @@ class Executor {
                const NamedDevice& device, std::span<Handle*> outputs);
   // Waits for the queued ops, and throws if one has failed.
   void Wait();
-  void WaitQuietly() { LockWhenIdle(); }
+  void WaitQuietly();
   void ClearError();
+
+  // The ops that an async executor has passed on to other tasks. It waits for them, and fails with them.
+  Backlog& backlog() { return backlog_; }
+  void ThrowIfFailed() {
+    if (failed_.load(std::memory_order_acquire) || backlog_.has_failed()) Wait();
+  }
 
  private:
   class ForkHandlers;
@@ -61,6 +68,7 @@ class Executor {
   bool is_forking_ = false;
   std::thread thread_;
   OpFuser fuser_;
+  Backlog backlog_;
 };
 
 }  // namespace millrace::eager

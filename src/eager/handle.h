@@ -11,6 +11,16 @@ namespace millrace::eager {
 
 using runtime::NamedDevice;
 
+// What other tasks hold of a handle: the tensor itself, or copies of it.
+class RemoteCopies {
+ public:
+  virtual ~RemoteCopies() = default;
+
+  // Only where another task holds the tensor itself. Both wait, and throw as Handle::Wait does.
+  virtual const Dims& WaitForDims() = 0;
+  virtual const Tensor& Fetch() = 0;
+};
+
 // A tensor on a device, which an async op may still be computing. It counts its own references, since that
 // count is also the C API's.
 class Handle {
@@ -23,6 +33,10 @@ class Handle {
         device_(device),
         is_borrowed_(is_borrowed),
         tensor_(std::move(tensor)) {}
+  // On another task, where it stays until someone waits for its elements.
+  Handle(DType dtype, const NamedDevice& device, std::unique_ptr<RemoteCopies> copies)
+      : state_(kRemote), dtype_(dtype), device_(device), copies_(copies.release()) {}
+  ~Handle() { delete copies(); }
 
   Handle* Retain() {
     references_.fetch_add(1, std::memory_order_relaxed);
@@ -42,8 +56,15 @@ class Handle {
 
   // Waits for the tensor, or throws the error of the op that should have made it.
   const Tensor& Wait() const { return is_ready() ? tensor_ : WaitUntilSettled(); }
+  // The same without bringing the elements from another task.
+  const Dims& WaitForDims() const { return is_remote() ? copies()->WaitForDims() : Wait().dims(); }
   // Whether the elements also belong to a variable or a plan, so that no client may write to them.
   bool is_borrowed() const { return is_borrowed_; }
+
+  bool is_remote() const { return state_.load(std::memory_order_relaxed) == kRemote; }
+  RemoteCopies* copies() const { return copies_.load(std::memory_order_acquire); }
+  // Does nothing if it has some already.
+  void SetCopies(std::unique_ptr<RemoteCopies> copies);
 
   // Exactly one of these ends the pending state.
   void Fulfil(Tensor tensor, bool is_borrowed) {
@@ -57,7 +78,7 @@ class Handle {
   }
 
  private:
-  enum State : int { kPending, kReady, kFailed };
+  enum State : int { kPending, kReady, kFailed, kRemote };
 
   // Not inline: the standard library keeps a table of waiters in each shared library, and both must use one.
   const Tensor& WaitUntilSettled() const;
@@ -70,6 +91,7 @@ class Handle {
   bool is_borrowed_ = false;
   Tensor tensor_;
   std::shared_ptr<const Error> error_;
+  std::atomic<RemoteCopies*> copies_ = nullptr;
 };
 
 // Holds a reference to each of its handles.

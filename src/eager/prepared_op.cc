@@ -62,7 +62,7 @@ void EagerGraph::Run(std::span<Handle* const> inputs,
   for (const Handle* input : inputs) arguments.push_back(&input->Wait());
   runtime::TensorScratch scratch(program_->results.size());
   const std::span<Tensor> outputs = scratch.get();
-  runtime::Run run(workspace_->engine, {}, arguments);
+  runtime::Run run(workspace_->engine, {&workspace_->state->is_cancelled}, arguments);
   runtime::Execute(*program_, run, arguments, outputs);
   for (const Tensor& output : outputs) Require(bool{output}, "an output is on a branch that was not taken");
   for (Tensor& output : outputs) {

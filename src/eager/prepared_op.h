@@ -20,6 +20,7 @@ struct ContextState {
   const runtime::LocalDevices devices;
   FunctionLibrary library;
   ops::ResourceStore resources;
+  std::atomic<bool> is_cancelled = false;
 };
 
 // An engine with what it borrows. A context starts a new one to forget its functions' programs.

@@ -70,6 +70,15 @@ ArgDef name=1:bytes description=2:bytes type=3:enum type_attr=4:bytes number_att
   type_list_attr=6:bytes handle_data=7:DTypeAndShape is_ref=16:bool experimental_full_type=17:skip
 AttrDef name=1:bytes type=2:bytes default_value=3:AttrValue description=4:bytes has_minimum=5:bool
   minimum=6:int allowed_values=7:AttrValue
+ServerDef cluster=1:ClusterDef job_name=2:bytes task_index=3:int default_session_config=4:ConfigProto
+  protocol=5:bytes port=6:int cluster_device_filters=7:skip replica=8:int
+ClusterDef job=1:JobDef
+JobDef name=1:bytes tasks=2:TaskEntry
+TaskEntry key=1:int value=2:bytes
+ConfigProto device_count=1:CountEntry intra_op_parallelism_threads=2:int inter_op_parallelism_threads=5:int
+  allow_soft_placement=7:bool log_device_placement=8:bool operation_timeout_in_ms=11:int
+  isolate_session_state=15:bool
+CountEntry key=1:bytes value=2:int
 ApiDefs op=1:ApiDef
 ApiDef graph_op_name=1:bytes visibility=2:enum endpoint=3:Endpoint in_arg=4:ApiArg out_arg=5:ApiArg
   attr=6:ApiAttr summary=7:bytes description=8:bytes description_prefix=9:bytes description_suffix=10:bytes

@@ -487,6 +487,23 @@ TF_CAPI_EXPORT void TF_ApiDefMapPut(TF_ApiDefMap* api_def_map, const char* text,
 TF_CAPI_EXPORT TF_Buffer* TF_ApiDefMapGet(TF_ApiDefMap* api_def_map, const char* name, size_t name_len,
                                           TF_Status* status);
 
+// ---- Servers ----
+// A task of a cluster, which runs the eager ops and functions that it is sent; see docs/distributed.md.
+
+typedef struct TF_Server TF_Server;
+
+// Takes a serialized ServerDef, and binds the address of the task that it names.
+TF_CAPI_EXPORT TF_Server* TF_NewServer(const void* proto, size_t proto_len, TF_Status* status);
+TF_CAPI_EXPORT void TF_ServerStart(TF_Server* server, TF_Status* status);
+// Drops its clients' state and frees the port. It cannot start again.
+TF_CAPI_EXPORT void TF_ServerStop(TF_Server* server, TF_Status* status);
+// Returns once another thread has stopped it.
+TF_CAPI_EXPORT void TF_ServerJoin(TF_Server* server, TF_Status* status);
+// "grpc://host:port", for as long as the server lives.
+TF_CAPI_EXPORT const char* TF_ServerTarget(TF_Server* server);
+// Stops it first.
+TF_CAPI_EXPORT void TF_DeleteServer(TF_Server* server);
+
 // ---- Plugins ----
 // Binary plugins are built against TensorFlow's C++ internals, so loading one is TF_UNIMPLEMENTED.
 

@@ -33,6 +33,17 @@ TF_CAPI_EXPORT void TF_CheckpointReaderGetVariableShape(TF_CheckpointReader* rea
 TF_CAPI_EXPORT TF_Tensor* TF_CheckpointReaderGetTensor(TF_CheckpointReader* reader, const char* name,
                                                        TF_Status* status);
 
+// Serializes a ServerDef that is given in text form. Of its config, only what Millrace obeys may be set.
+TF_CAPI_EXPORT TF_Buffer* TFE_GetServerDef(const char* text_proto, TF_Status* status);
+// Makes the context that task and starts its server. The collective ops themselves have no kernels, so there
+// is never one to abort.
+TF_CAPI_EXPORT void TFE_EnableCollectiveOps(TFE_Context* ctx, const void* proto, size_t proto_len,
+                                            TF_Status* status);
+TF_CAPI_EXPORT void TFE_AbortCollectiveOps(TFE_Context* ctx, TF_Status* status);
+// Gives the reason if the task does not answer in time.
+TF_CAPI_EXPORT void TFE_CollectiveOpsCheckPeerHealth(TFE_Context* ctx, const char* task,
+                                                     int64_t timeout_in_ms, TF_Status* status);
+
 #ifdef __cplusplus
 }
 #endif

@@ -46,7 +46,11 @@ void TFE_DeleteContext(TFE_Context* ctx) {
 uint64_t TFE_GetContextId(TFE_Context* ctx) { return ctx->context.id(); }
 
 TF_DeviceList* TFE_ContextListDevices(TFE_Context* ctx, TF_Status* status) {
-  return Guard(status, [&] { return new TF_DeviceList(DeviceListOf(ContextOf(ctx).devices())); });
+  return Guard(status, [&] {
+    const eager::Cluster* cluster = ContextOf(ctx).cluster();
+    return new TF_DeviceList{cluster != nullptr ? cluster->Devices()
+                                                : eager::AttributesOf(ctx->context.devices())};
+  });
 }
 
 void TFE_ContextClearCaches(TFE_Context* ctx) {

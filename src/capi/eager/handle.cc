@@ -27,19 +27,19 @@ TF_DataType TFE_TensorHandleDataType(TFE_TensorHandle* h) {
 
 int TFE_TensorHandleNumDims(TFE_TensorHandle* h, TF_Status* status) {
   return Guard(
-      status, [&] { return HandleOf(h).Wait().rank(); }, -1);
+      status, [&] { return static_cast<int>(HandleOf(h).WaitForDims().size()); }, -1);
 }
 
 int64_t TFE_TensorHandleNumElements(TFE_TensorHandle* h, TF_Status* status) {
   return Guard(
-      status, [&] { return HandleOf(h).Wait().size(); }, int64_t{-1});
+      status, [&] { return ElementCount(HandleOf(h).WaitForDims()); }, int64_t{-1});
 }
 
 int64_t TFE_TensorHandleDim(TFE_TensorHandle* h, int dim_index, TF_Status* status) {
   const auto dim = [&] {
-    const Tensor& tensor = HandleOf(h).Wait();
-    Require(dim_index >= 0 && dim_index < tensor.rank(), "shape {} has no axis {}", tensor.dims(), dim_index);
-    return tensor.dim(dim_index);
+    const Dims& dims = HandleOf(h).WaitForDims();
+    Require(dim_index >= 0 && dim_index < std::ssize(dims), "shape {} has no axis {}", dims, dim_index);
+    return dims[dim_index];
   };
   return Guard(status, dim, int64_t{-1});
 }
@@ -53,7 +53,7 @@ const char* TFE_TensorHandleBackingDeviceName(TFE_TensorHandle* h, TF_Status* st
 }
 
 void TFE_TensorHandleGetStatus(TFE_TensorHandle* h, TF_Status* status) {
-  Guard(status, [&] { HandleOf(h).Wait(); });
+  Guard(status, [&] { HandleOf(h).WaitForDims(); });
 }
 
 TFE_TensorHandle* TFE_TensorHandleCopySharingTensor(TFE_TensorHandle* h, TF_Status* status) {
@@ -78,7 +78,7 @@ TFE_TensorHandle* TFE_TensorHandleCopyToDevice(TFE_TensorHandle* h, TFE_Context*
 }
 
 TFE_TensorDebugInfo* TFE_TensorHandleTensorDebugInfo(TFE_TensorHandle* h, TF_Status* status) {
-  return Guard(status, [&] { return new TFE_TensorDebugInfo{HandleOf(h).Wait().dims()}; });
+  return Guard(status, [&] { return new TFE_TensorDebugInfo{HandleOf(h).WaitForDims()}; });
 }
 
 void TFE_DeleteTensorDebugInfo(TFE_TensorDebugInfo* debug_info) { delete debug_info; }

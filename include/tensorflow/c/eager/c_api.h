@@ -155,6 +155,12 @@ TF_CAPI_EXPORT void TFE_OpSetAttrFunctionList(TFE_Op* op, const char* attr_name,
 // written. The op is then ready for new inputs.
 TF_CAPI_EXPORT void TFE_Execute(TFE_Op* op, TFE_TensorHandle** retvals, int* num_retvals, TF_Status* status);
 
+// Makes the context the task that the serialized ServerDef names, with the devices of all the others. A
+// worker drops the context's state once it has heard nothing for `keep_alive_secs`, unless that is 0. A
+// second call drops what the first one's workers held.
+TF_CAPI_EXPORT void TFE_ContextSetServerDef(TFE_Context* ctx, int keep_alive_secs, const void* proto,
+                                            size_t proto_len, TF_Status* status);
+
 #ifdef __cplusplus
 }
 #endif
