@@ -94,14 +94,14 @@ def time_large_tensor(context: Context) -> dict[str, float]:
         context.wait()
         uploads.append(time.perf_counter() - start)
         # A result, since the client may know that it has the original.
-        remote = context.op("Identity", remote, device=WORKER)
+        negated = Handle(negator(context)(checked("TFE_TensorHandleCopySharingTensor", remote)))
         context.wait()
         start = time.perf_counter()
-        tensor = checked("TFE_TensorHandleResolve", remote)
+        tensor = checked("TFE_TensorHandleResolve", negated)
         downloads.append(time.perf_counter() - start)
-        assert (np.ctypeslib.as_array((c.c_int32 * value.size).from_address(tf.TF_TensorData(tensor))) == value).all()
+        assert (np.ctypeslib.as_array((c.c_int32 * value.size).from_address(tf.TF_TensorData(tensor))) == -value).all()
         tf.TF_DeleteTensor(tensor)
-        remote.delete()
+        del remote, negated
     return {"upload": median(uploads) * 1e3, "download": median(downloads) * 1e3}
 
 
