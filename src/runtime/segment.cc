@@ -142,7 +142,7 @@ bool Segment::Run(Frame& frame, const ops::RunScope& run, ir::CallListener* list
   Arguments inputs(num_parameters);
   for (const Argument& argument : arguments) {
     Tensor& tensor = frame.tensors[argument.slot];
-    if (!CanRead(tensor)) tensor.MoveToHost();
+    if (plan && !CanRead(tensor)) tensor.MoveToHost();
     inputs[argument.parameter] = &tensor;
   }
   TensorScratch scratch(num_results);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from millrace_testing import Code, Graph, Session, dtype_number, raises
+from millrace_testing import Code, Graph, Session, StatusError, dtype_number, raises
 from millrace_testing.eager import Context
 from numpy.testing import assert_allclose, assert_array_equal
 from test_placement import copied, device, lies_on  # noqa: F401
@@ -94,3 +94,17 @@ def test_the_work_runs_on_sycl_and_not_on_the_host(on_device):
 
     assert commands(on_device.device) == [("USMMemcpy", "4000"), ("KernelLaunch", ""), ("USMMemcpy", "4")]
     assert commands("/device:CPU:0") == []
+
+
+def test_a_forked_child_is_refused_and_the_parent_goes_on(on_device):
+    assert on_device("Neg", np.float32(1)) == -1
+    if (child := os.fork()) == 0:
+        code = Code.OK
+        try:
+            on_device("Neg", np.float32(1))
+        except StatusError as error:
+            code = error.code
+        finally:
+            os._exit(code)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == Code.FAILED_PRECONDITION
+    assert on_device("Neg", np.float32(2)) == -2
