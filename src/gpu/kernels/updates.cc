@@ -23,8 +23,19 @@ void Paste(Kernel& kernel, const Instruction* part, int64_t lanes, const View& w
 }
 
 int64_t LanesOfPart(Scope& scope, const Group& group, const Instruction* part) {
-  return std::min(LanesFor(scope, group, part->type.size()),
-                  kVectorBytes / static_cast<int64_t>(ElementSize(part->type.dtype)));
+  return LanesFor(scope, {.outputs = {part}, .weight = group.weight}, part->type.size());
+}
+
+// The end of the stretch of ranks from `first` on that pass the test, by steps that double and then halve.
+std::string EndOfStretch(Kernel& kernel, const Index& first, int64_t count,
+                         FunctionRef<std::string(const Index&)> test) {
+  std::string end = kernel.Mutable("I", kernel.Text(first + 1));
+  kernel.Block("for (I step = 1, grows = 1; step > 0; step = grows ? 2 * step : step / 2)", [&] {
+    const std::string fits = kernel.Let("bool", fmt::format("{} + step <= {}", end, count));
+    const std::string passes = test(kernel.Variable(Choose(fits, end + " + step - 1", "0"), count));
+    kernel.Line("if ({} && {}) {} += step; else grows = 0;", fits, passes, end);
+  });
+  return end;
 }
 
 // A copy of the first operand, which costs nothing if that is not needed again. Operands that are computed
@@ -94,15 +105,20 @@ void EmitScatter(Scope& scope, const Instruction& x) {
   kernel.ForEachPosition(count * width, [&](const Index& position) {
     const Index first = position / width;
     const std::string row = kernel.Element(indices, update_at(first));
+    const auto has_row = [&](const Index& rank) {
+      return kernel.Element(indices, update_at(rank)) + " == " + row;
+    };
     const Guarded before = kernel.Within(first + -1, count);
-    const std::string follows =
-        Both(before.condition, kernel.Element(indices, update_at(before.index)) + " == " + row);
-    kernel.Line("if ({0} < 0 || {0} >= {1} || ({2})) return;", row, rows, follows);
+    kernel.Line("if ({0} < 0 || {0} >= {1} || ({2})) return;", row, rows,
+                Both(before.condition, has_row(before.index)));
     const Index target = kernel.Variable(row, rows) * width + position % width;
     const std::string total = kernel.Mutable(TypeName(x.type.dtype), kernel.Load(whole, target));
-    kernel.Block(fmt::format("for (I rank = {}; rank < {}; ++rank)", kernel.Text(first), count), [&] {
+    // With the end known, only the additions wait for each other, and not the loads.
+    const std::string end = EndOfStretch(kernel, first, count, has_row);
+    const std::string start =
+        x.attributes.combiner == ir::Combiner::kReplace ? end + " - 1" : kernel.Text(first);
+    kernel.Block(fmt::format("UNROLL(8) for (I rank = {}; rank < {}; ++rank)", start, end), [&] {
       const Index update = update_at(kernel.Variable("rank", count));
-      kernel.Line("if ({} != {}) break;", kernel.Element(indices, update), row);
       const std::string value = kernel.Element(x.operands[2], update * width + position % width);
       kernel.Line("{} = {};", total, Combine(x.attributes.combiner, total, value));
     });

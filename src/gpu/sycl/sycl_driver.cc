@@ -1,13 +1,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <mutex>
 #include <sycl/backend/opencl.hpp>
 #include <sycl/sycl.hpp>
 
 #include "gpu/dialect.h"
-
 #include "gpu/gpu_device.h"
 
 // SYCL compiles the kernels and runs them. It has no way to save and load a device's machine code, so that
@@ -20,19 +20,17 @@ namespace experimental = sycl::ext::oneapi::experimental;
 constexpr sycl::backend kOpenCl = sycl::backend::opencl;
 
 // IEEE arithmetic with subnormals flushed, as on the CPU. Unused arguments keep their positions.
-const std::vector<std::string>& BuildOptions() {
-  static const auto* const kOptions = new std::vector<std::string>{"-fno-fast-math",
-                                                                   "-ffp-contract=off",
-                                                                   "-foffload-fp32-prec-div",
-                                                                   "-foffload-fp32-prec-sqrt",
-                                                                   "-fno-strict-aliasing",
-                                                                   "-fno-sycl-dead-args-optimization",
-                                                                   "-fno-sycl-instrument-device-code",
-                                                                   "-w",
-                                                                   "-Xs",
-                                                                   "-cl-denorms-are-zero"};
-  return *kOptions;
-}
+constexpr const char* kBackEndOption = "-cl-denorms-are-zero";
+constexpr std::array kBuildOptions = {"-fno-fast-math",
+                                      "-ffp-contract=off",
+                                      "-foffload-fp32-prec-div",
+                                      "-foffload-fp32-prec-sqrt",
+                                      "-fno-strict-aliasing",
+                                      "-fno-sycl-dead-args-optimization",
+                                      "-fno-sycl-instrument-device-code",
+                                      "-w",
+                                      "-Xs",
+                                      kBackEndOption};
 
 // The runtime's threads do not survive a fork, and a child would wait for them for ever.
 bool IsForked() {
@@ -165,19 +163,20 @@ class SyclDriver final : public Driver {
                                    device_.get_info<sycl::info::device::driver_version>());
     // Processors of one name may differ in their vector instructions.
     name += fmt::format(", {} floats", device_.get_info<sycl::info::device::native_vector_width_float>());
-    for (const std::string& option : BuildOptions()) name += " " + option;
+    for (const char* option : kBuildOptions) name.append(" ").append(option);
     return name;
   }
 
   std::string Compile(std::string_view source) override {
     // The front end keeps global state.
     static auto* const kMutex = new std::mutex;
+    const std::vector<std::string> options(kBuildOptions.begin(), kBuildOptions.end());
     const std::lock_guard lock(*kMutex);
     return Translated([&] {
       auto text = experimental::create_kernel_bundle_from_source(
           context_, experimental::source_language::sycl, std::string(source));
       const auto bundle =
-          experimental::build(text, experimental::properties{experimental::build_options(BuildOptions())});
+          experimental::build(text, experimental::properties{experimental::build_options(options)});
       std::vector<Held<cl_program>> programs;
       for (cl_program program : sycl::get_native<kOpenCl>(bundle))
         programs.emplace_back(program, clReleaseProgram);
@@ -205,8 +204,7 @@ class SyclDriver final : public Driver {
         clCreateProgramWithBinary(native_context_.get(), 1, &device, &size, &bytes, nullptr, &status),
         clReleaseProgram);
     Expect(status, "clCreateProgramWithBinary");
-    Expect(clBuildProgram(program.get(), 1, &device, BuildOptions().back().c_str(), nullptr, nullptr),
-           "clBuildProgram");
+    Expect(clBuildProgram(program.get(), 1, &device, kBackEndOption, nullptr, nullptr), "clBuildProgram");
     return program;
   }
 
