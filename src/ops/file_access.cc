@@ -50,12 +50,15 @@ bool IsUnder(const Place& place, const std::optional<Place>& root) {
   return root && place.starts_with(*root) && (place.size() == root->size() || place[root->size()] == '/');
 }
 
+constexpr const char* kIndex = ".index";
+
+// A prefix is text and not a place: that of "folder/.index" is "folder/".
+std::string PrefixOf(const Place& index) { return index.substr(0, index.rfind(kIndex)); }
+
 bool IsSaverFile(const Place& place, std::string_view prefix) {
-  // A prefix is text and not a place: that of "folder/.index" is "folder/".
-  constexpr std::string_view kIndex = ".index";
   const std::optional<Place> index = Resolve(std::string(prefix).append(kIndex), LastLink::kKeep);
   if (!index) return false;
-  const std::string_view stem = std::string_view(*index).substr(0, index->size() - kIndex.size());
+  const std::string stem = PrefixOf(*index);
   if (!place.starts_with(stem)) return false;
   const std::string_view suffix = std::string_view(place).substr(stem.size());
   return suffix == kIndex || suffix == "_temp" || suffix.starts_with(".data-") ||
@@ -100,11 +103,12 @@ bool WasFed(const Place& place, const HostContext& op) {
   });
 }
 
-bool IsAllowed(const HostContext& op, std::string_view path, Access access, LastLink last_link) {
-  if (op.model_folder().empty()) return true;
-  const std::optional<Place> place = Resolve(path, last_link);
-  return place && ((access == Access::kRead && IsInModel(*place, op.model_folder())) || IsListed(*place) ||
-                   WasFed(*place, op));
+// Where a confined node's path leads, if it may go there.
+std::optional<Place> Judge(const HostContext& op, std::string_view path, Access access, LastLink last_link) {
+  std::optional<Place> place = Resolve(path, last_link);
+  const bool is_allowed = place && ((access == Access::kRead && IsInModel(*place, op.model_folder())) ||
+                                    IsListed(*place) || WasFed(*place, op));
+  return is_allowed ? place : std::nullopt;
 }
 
 [[noreturn]] void Deny(const HostContext& op, std::string_view path, Access access) {
@@ -116,17 +120,33 @@ bool IsAllowed(const HostContext& op, std::string_view path, Access access, Last
 
 }  // namespace
 
+// The place that was judged is the one to open. Following the model's own spelling, as in
+// "/a/b/../../allowed", would make folders on the way, or tell it which exist.
 std::string AllowedPath(const HostContext& op, std::string_view path, Access access) {
   path = WithoutScheme(path);
-  if (!IsAllowed(op, path, access, LastLink::kFollow)) Deny(op, path, access);
-  return std::string(path);
+  if (op.model_folder().empty()) return std::string(path);
+  const std::optional<Place> place = Judge(op, path, access, LastLink::kFollow);
+  if (!place) Deny(op, path, access);
+  return place->empty() ? "/" : *place;
 }
 
 std::string AllowedCheckpoint(const HostContext& op, std::string_view prefix, Access access) {
   std::string path(WithoutScheme(prefix));
   const bool is_own = access == Access::kRead && path == op.model_folder() + "/variables/variables";
-  if (!is_own && !IsAllowed(op, path + ".index", access, LastLink::kKeep)) Deny(op, path, access);
-  return path;
+  if (is_own || op.model_folder().empty()) return path;
+  const std::optional<Place> index = Judge(op, path + kIndex, access, LastLink::kKeep);
+  if (!index) Deny(op, path, access);
+  return PrefixOf(*index);
+}
+
+std::string AllowedPattern(const HostContext& op, std::string_view pattern) {
+  const bool was_fed = WasFedVerbatim(op, pattern);
+  pattern = WithoutScheme(pattern);
+  // A match of "/*/*/../../allowed" would spell out folders that may not be listed.
+  const bool climbs = pattern.find("/..", pattern.find_first_of("*?[")) != pattern.npos;
+  if (!op.model_folder().empty() && !was_fed && (climbs || !MayRead(op, pattern)))
+    Deny(op, pattern, Access::kRead);
+  return std::string(pattern);
 }
 
 void RequireAllowedShard(const HostContext& op, std::string_view index, std::string_view shard) {
@@ -138,7 +158,7 @@ void RequireAllowedShard(const HostContext& op, std::string_view index, std::str
 }
 
 bool MayRead(const HostContext& op, std::string_view path) {
-  return IsAllowed(op, WithoutScheme(path), Access::kRead, LastLink::kFollow);
+  return op.model_folder().empty() || Judge(op, WithoutScheme(path), Access::kRead, LastLink::kFollow);
 }
 
 bool WasFedVerbatim(const HostContext& op, std::string_view pattern) {

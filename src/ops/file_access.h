@@ -28,6 +28,7 @@ std::string AllowedCheckpoint(const HostContext& op, std::string_view prefix, Ac
 void RequireAllowedShard(const HostContext& op, std::string_view index, std::string_view shard);
 
 // For listings, which leave out what may not be read.
+std::string AllowedPattern(const HostContext& op, std::string_view pattern);
 bool MayRead(const HostContext& op, std::string_view path);
 // Whoever feeds a pattern asks for the names of all its matches.
 bool WasFedVerbatim(const HostContext& op, std::string_view pattern);

@@ -111,6 +111,23 @@ def test_fed_strings_can_be_made_to_open_nothing(home, monkeypatch):
             run_in_model(home, op, path, fed=path)
 
 
+@pytest.mark.parametrize("op", ["WriteFile", "SaveV2"])
+def test_no_folder_is_made_on_the_way_to_an_allowed_place(home, op):
+    contents = ["text"] if op == "WriteFile" else [["x"], [""], [np.float32(1)]]
+    run_in_model(home, op, "made/on/../../given/new", *contents, fed="given/new")
+    assert [*home.glob("given/new*")] and not (home / "made").exists()
+
+
+def test_a_write_through_a_link_leaves_the_models_folder_alone(home):
+    run_in_model(home, "WriteFile", "model/assets/to_secret", "text", fed="secret.txt")
+    assert (home / "model/assets/to_secret").is_symlink() and (home / "secret.txt").read_text() == "text"
+
+
+def test_a_pattern_cannot_list_folders_on_its_way_back(home):
+    with raises(Code.PERMISSION_DENIED):
+        run_in_model(home, "MatchingFiles", "*/../model/assets/own.txt")
+
+
 def test_listed_places_are_open(home, monkeypatch):
     monkeypatch.setenv("MILLRACE_ALLOW_PATHS", f"absent::{home}/model2")
     assert run_in_model(home, "ReadFile", "model2/secret.txt") == [b"model2/secret.txt"]

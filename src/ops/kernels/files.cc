@@ -57,7 +57,7 @@ Tensor MatchingFiles(HostContext& op) {
   std::vector<std::string> paths;
   for (const TString& pattern : patterns.values<TString>()) {
     const bool was_fed = WasFedVerbatim(op, pattern);
-    for (std::string& path : Glob(AllowedPath(op, pattern))) {
+    for (std::string& path : Glob(AllowedPattern(op, pattern))) {
       if (was_fed || MayRead(op, path)) paths.push_back(std::move(path));
     }
   }
