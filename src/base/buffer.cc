@@ -33,7 +33,9 @@ std::byte* AlignUp(std::byte* address, size_t alignment) {
 constinit std::atomic<size_t> granted = 0;
 
 void* AllocateOrThrow(size_t bytes, size_t extra) {
-  if (!FitsInMemory(bytes, granted.load(std::memory_order_relaxed))) {
+  // The least tensor takes about this much with what refers to it, and a loop may keep billions of them.
+  constexpr size_t kLeastCost = 256;
+  if (!FitsInMemory(std::max(bytes, kLeastCost), granted.load(std::memory_order_relaxed))) {
     Fail(Code::kResourceExhausted, "cannot allocate {} bytes: the process may use {} MB of memory", bytes,
          MemoryLimit() >> 20);
   }

@@ -7,6 +7,12 @@ namespace millrace::ir {
 std::string ToString(const Type& type) { return ToString(type.dtype) + ToString(type.dims); }
 
 int64_t WindowDim::OutputSize(int64_t extent) const {
+  // Back ends multiply these by strides in memory, even where a window has only one place or one tap.
+  constexpr int64_t kMostStep = int64_t{1} << 31;
+  constexpr int64_t kMostPadding = int64_t{1} << 40;
+  Require(std::max({stride, base_dilation, window_dilation}) <= kMostStep &&
+              std::max(pad_low, pad_high) <= kMostPadding && std::min(pad_low, pad_high) >= -kMostPadding,
+          "a window's strides and dilations may be at most 2^31, and its padding at most 2^40");
   if (extent == kUnknownDim || size == kUnknownDim) return kUnknownDim;
   const auto spread = [](int64_t count, int64_t dilation) {
     return count == 0 ? 0 : CheckedSum(CheckedProduct(count - 1, dilation), 1);

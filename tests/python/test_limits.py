@@ -85,6 +85,13 @@ def long_strings(g):
     return g.op("Tile", [b"x" * 100_000], np.int32([1_000_000]))
 
 
+def doubled_optionals(g):
+    optional = g.op("OptionalNone")
+    for _ in range(60):
+        optional = g.op("OptionalFromValue", [optional, optional])
+    return g.op("OptionalHasValue", g.op("ZerosLike", optional))
+
+
 def nested_datasets(g, depth, wrap):
     spec = {"output_types": [np.int64], "output_shapes": [[]]}
     dataset = g.op("RangeDataset", *np.int64([0, 5, 1]), **spec)
@@ -109,6 +116,13 @@ PAST_THE_LIMITS = [
     (EXHAUSTED, "may use 400 MB", lambda: run_built(lambda g: [ones(g, 2**24 + i) for i in range(20)])),
     (EXHAUSTED, "allocate", lambda: run_built(lambda g: g.op("Sum", ones(g, 2**50), 0))),
     (EXHAUSTED, "memory", lambda: run_built(long_strings)),
+    (EXHAUSTED, "memory", lambda: run_op("RegexReplace", b"x" * 100_000, b"", b"y" * 100_000)),
+    (EXHAUSTED, "", lambda: run_built(doubled_optionals)),
+    (
+        INVALID,
+        "2^31",
+        lambda: run_op("MaxPool", np.ones((1,) * 4), ksize=[1] * 4, strides=[1, 2**62, 1, 1], padding="SAME"),
+    ),
 ]
 
 

@@ -2,6 +2,7 @@
 
 #include <re2/re2.h>
 
+#include "base/memory_limit.h"
 #include "ops/host_context.h"
 #include "ops/kernels/elements.h"
 #include "ops/registry.h"
@@ -42,12 +43,29 @@ Tensor RegexFullMatch(HostContext& op) {
   });
 }
 
+// RE2 builds the result out of reach of the memory limit, and it may be as long as the two lengths' product.
+void RequireRoomToReplace(std::string_view text, const RE2& pattern, std::string_view rewrite) {
+  constexpr size_t kHarmlessBytes = 1 << 20;
+  if ((text.size() + 1) * rewrite.size() <= kHarmlessBytes) return;
+  const size_t references = std::ranges::count(rewrite, '\\');
+  size_t most = text.size();
+  re2::StringPiece match;
+  for (size_t at = 0; at <= text.size() &&
+                      pattern.Match({text.data(), text.size()}, at, text.size(), RE2::UNANCHORED, &match, 1);
+       at = std::max<size_t>(at + 1, match.data() + match.size() - text.data())) {
+    most += rewrite.size() + references * match.size();
+  }
+  if (!FitsInMemory(most))
+    Fail(Code::kResourceExhausted, "there is no memory for a result of {} bytes", most);
+}
+
 Tensor RegexReplace(HostContext& op) {
   const std::shared_ptr<const RE2> pattern = PatternOf(op);
   const std::string rewrite(Setting(op, "rewrite"));
   const bool everywhere = op.attr("replace_global").Bool();
   std::string replaced;
   return MapStrings<TString>(op.Input("input"), [&](std::string_view text) -> std::string_view {
+    RequireRoomToReplace(text, *pattern, rewrite);
     replaced = text;
     if (everywhere) {
       RE2::GlobalReplace(&replaced, *pattern, rewrite);

@@ -12,6 +12,7 @@ SparseTensor::SparseTensor(Tensor indices, Tensor values, const Tensor& shape)
               indices_.dims()[0] == values_.size() && indices_.dims()[1] == shape.size(),
           "a sparse tensor needs indices [n,rank], values [n] and a shape [rank], got {}, {} and {}",
           indices_.dims(), values_.dims(), shape.dims());
+  Require(shape.size() <= kMaxRank, "rank {} is above the limit of {}", shape.size(), kMaxRank);
   indices_ = indices_.ConvertedTo(DType::kI64);
   first_index_ = indices_.data<int64_t>();
   dims_ = shape.ToInts();

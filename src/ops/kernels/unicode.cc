@@ -52,7 +52,8 @@ class Decoder {
     const std::string& encoding = op.attr("input_encoding").String();
     if (encoding == "UTF-8" || encoding == "utf-8" || encoding == "UTF8" || encoding == "utf8") return;
     UErrorCode status = U_ZERO_ERROR;
-    converter_.reset(ICU(ucnv_open)(encoding.c_str(), &status));
+    // ICU looks for a file of that name.
+    if (encoding.find('/') == std::string::npos) converter_.reset(ICU(ucnv_open)(encoding.c_str(), &status));
     Require(converter_ != nullptr && !encoding.empty(), "input_encoding '{}' is unknown", encoding);
     ICU(ucnv_setToUCallBack)
     (converter_.get(), ICU(UCNV_TO_U_CALLBACK_STOP), nullptr, nullptr, nullptr, &status);

@@ -4,21 +4,35 @@
 #include "ops/state/tensor_list.h"
 
 namespace millrace::ops {
+namespace {
 
-void RequireShallowNesting(int depth) {
-  // Each order of gradient of each nested loop adds one level, and a level takes about a kilobyte of stack.
-  constexpr int kDeepest = 100;
-  if (depth > kDeepest) {
+// Each order of gradient of each nested loop adds one level, and a level takes about a kilobyte of stack.
+constexpr int kDeepest = 100;
+// Sixty levels that each hold the next one twice would never be done.
+constexpr int kMostVisits = 1 << 22;
+
+thread_local int depth = 0;
+thread_local int visits = 0;
+
+}  // namespace
+
+NestingLevel::NestingLevel() {
+  if (depth == 0) visits = 0;
+  if (depth > kDeepest)
     Fail(Code::kResourceExhausted, "lists and optionals are nested more than {} deep", kDeepest);
-  }
+  if (++visits > kMostVisits)
+    Fail(Code::kResourceExhausted, "a list or an optional holds more than {} others", kMostVisits);
+  ++depth;
 }
 
-Tensor MapNested(const Tensor& tensor, FunctionRef<Tensor(const Tensor&)> map, int depth) {
+NestingLevel::~NestingLevel() { --depth; }
+
+Tensor MapNested(const Tensor& tensor, FunctionRef<Tensor(const Tensor&)> map) {
   if (!tensor) return tensor;
   if (tensor.dtype() != DType::kVariant) return map(tensor);
-  RequireShallowNesting(depth);
+  const NestingLevel level;
   const auto map_each = [&](std::vector<Tensor>& items) {
-    for (Tensor& item : items) item = MapNested(item, map, depth + 1);
+    for (Tensor& item : items) item = MapNested(item, map);
   };
   const Tensor mapped = tensor.Clone();
   for (ObjectPtr& object : mapped.values<ObjectPtr>()) {

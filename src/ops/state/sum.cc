@@ -10,31 +10,31 @@
 namespace millrace::ops {
 namespace {
 
-Tensor Sum(const Tensor& a, const Tensor& b, int depth);
-
-std::vector<Tensor> SumEach(std::vector<Tensor> a, const std::vector<Tensor>& b, int depth) {
+std::vector<Tensor> SumEach(std::vector<Tensor> a, const std::vector<Tensor>& b) {
   Require(a.size() == b.size(), "cannot add containers of {} and {} tensors", a.size(), b.size());
-  for (size_t i = 0; i < a.size(); ++i) a[i] = Sum(a[i], b[i], depth + 1);
+  for (size_t i = 0; i < a.size(); ++i) a[i] = SumOnHost(a[i], b[i]);
   return a;
 }
 
-Tensor SumVariants(const Tensor& a, const Tensor& b, int depth) {
-  RequireShallowNesting(depth);
+Tensor SumVariants(const Tensor& a, const Tensor& b) {
+  const NestingLevel level;
   if (const auto* first = dynamic_cast<const OptionalValue*>(a.item<ObjectPtr>().get())) {
     const auto second = ObjectOf<OptionalValue>(b);
     if (!first->components || !second->components) return first->components ? a : b;
-    return OptionalValue::Wrap(SumEach(*first->components, *second->components, depth));
+    return OptionalValue::Wrap(SumEach(*first->components, *second->components));
   }
   auto sum = std::make_shared<TensorList>(*ObjectOf<TensorList>(a));
-  sum->items = SumEach(std::move(sum->items), ObjectOf<TensorList>(b)->items, depth);
+  sum->items = SumEach(std::move(sum->items), ObjectOf<TensorList>(b)->items);
   return Tensor::Holding(DType::kVariant, std::move(sum));
 }
 
-Tensor Sum(const Tensor& a, const Tensor& b, int depth) {
+}  // namespace
+
+Tensor SumOnHost(const Tensor& a, const Tensor& b) {
   if (!a || !b) return a ? a : b;
   Require(a.dtype() == b.dtype() && a.dims() == b.dims(), "cannot add {}{} and {}{}", a.dtype(), a.dims(),
           b.dtype(), b.dims());
-  if (a.dtype() == DType::kVariant) return SumVariants(a, b, depth);
+  if (a.dtype() == DType::kVariant) return SumVariants(a, b);
   const DType wide = IsInteger(a.dtype()) ? DType::kU64 : AccumulatorType(a.dtype());
   const Tensor left = a.ConvertedTo(wide);
   const Tensor right = b.ConvertedTo(wide);
@@ -44,10 +44,6 @@ Tensor Sum(const Tensor& a, const Tensor& b, int depth) {
   });
   return sum.ConvertedTo(a.dtype());
 }
-
-}  // namespace
-
-Tensor SumOnHost(const Tensor& a, const Tensor& b) { return Sum(a, b, 0); }
 
 Tensor ZerosLikeOnHost(const Tensor& tensor) {
   return MapNested(tensor, [](const Tensor& item) {
