@@ -26,6 +26,7 @@ from millrace_testing import (
     to_bfloat16,
 )
 from millrace_testing.library import Buffer
+from millrace_testing.processes import needs_plain_build
 from millrace_testing.tensors import DTYPES, Deallocator
 from wire_format import encode
 
@@ -231,6 +232,7 @@ def test_fetched_strings_end_in_nul_and_may_be_freed_by_the_client():
         tf.TF_DeleteTensor(tensor)
 
 
+@needs_plain_build
 def test_an_allocated_tensor_takes_over_the_strings_written_into_it():
     """cppflow copies an element in as bytes, and never frees it."""
     libc, text = c.CDLL(None), bytes(2**20)

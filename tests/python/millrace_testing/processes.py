@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-IS_SANITIZED = "clang_rt" in os.environ.get("LD_PRELOAD", "")
+IS_SANITIZED = "MILLRACE_SANITIZED" in os.environ
 needs_plain_build = pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer changes memory and time")
 
 
