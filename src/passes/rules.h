@@ -37,6 +37,11 @@ Replacement AbsorbPadding(Value x, const Surroundings& around);
 // follows then cancels.
 Replacement DilateConvolutions(Value x, const Surroundings& around);
 
+// Sums a window of pixels before a 1x1 convolution by finite constants, and not after it.
+Replacement PoolBeforeMixing(Value x, const Surroundings& around);
+// Makes four real products of a complex one, since those have the quick kernels.
+Replacement SplitComplexProducts(Value x, const Surroundings& around);
+
 // Takes from a while or a conditional the operands and results that it does not need, and copies its constant
 // operands in, where back ends can pack them.
 Replacement TrimCalls(Value x, const Surroundings& around);

@@ -41,6 +41,16 @@ TEST(Fusion, ATransposeBetweenStepsSplitsThem) {
                "{exponential*}\n{reshape negate*}\n");
 }
 
+TEST(Fusion, AGatherJoinsItsOnlyReader) {
+  ExpectGroups(R"(
+    table = f32[9,4] parameter(0)
+    ids = s32[5] parameter(1)
+    grown = f32[9,4] exponential(table)
+    rows = f32[5,4] gather(grown, ids), dimensions={0}
+    ROOT out = f32[5,4] negate(rows))",
+               "{exponential*}\n{gather negate*}\n");
+}
+
 TEST(Fusion, AValueWithLaterUsersIsOneMoreOutput) {
   ExpectGroups(R"(
     x = f32[5,5] parameter(0)

@@ -25,7 +25,7 @@ TEST(Copy, TransposesAndReversesEveryElementSize) {
           {Floats(dims, dtype)},
           [](const Values& x) {
             return Values{Transpose(x[0], {0, 2, 1}), Transpose(x[0], {2, 1, 0}), Transpose(x[0], {1, 0, 2}),
-                          Reverse(x[0], {0, 2})};
+                          Reverse(x[0], {0, 2}), Reverse(x[0], {1})};
           },
           0);
     }
@@ -62,6 +62,94 @@ TEST(Reduce, TakesRowsOfEveryShortLength) {
   }
 }
 
+TEST(Reduce, TakesNarrowIntegersComplexNumbersAndProducts) {
+  Random random(4);
+  for (const int64_t length : {2, 3, 5, 16, 37, 1100}) {
+    for (const DType dtype : {DType::kU8, DType::kI8, DType::kI16}) {
+      ExpectAgreement({random.Elements({dtype, {3, length}}, true)}, [](const Values& x) {
+        return Values{ReduceSum(x[0], {1}), ReduceMax(x[0], {1}), ReduceMin(x[0], {1})};
+      });
+    }
+    for (const DType dtype : {DType::kF32, DType::kF64}) {
+      ExpectAgreement({Floats({3, length}, dtype)}, [](const Values& x) {
+        const Value near_one = Sin(x[0]) * 0.01 + 1;
+        return Values{Reduce(near_one, ir::Combiner::kMultiply, {1}),
+                      ReduceSum(Complex(near_one, Abs(x[0])), {1})};
+      });
+    }
+  }
+}
+
+TEST(Program, DoesEveryIntegerOperationOnEveryWidth) {
+  using enum ir::Opcode;
+  const Tensor values =
+      Literal("s64[20]",
+              "{0, 1, -1, 2, 7, -7, 8, 16, 31, 32, 63, 64, 127, -128, 32767, -32768, 2147483647, "
+              "-2147483648, 1000000007, -9223372036854775808}");
+  for (const DType dtype : {DType::kI8, DType::kU8, DType::kI16, DType::kU16, DType::kI32, DType::kU32,
+                            DType::kI64, DType::kU64}) {
+    ExpectAgreement(
+        {values.ConvertedTo(dtype)},
+        [](const Values& x) {
+          const Value column = ExpandDims(x[0], 1);
+          Values results = {Select(column < x[0], column, x[0])};
+          for (const ir::Opcode opcode : {kAbs, kNegate, kNot, kPopcount})
+            results.push_back(Unary(opcode, x[0]));
+          for (const ir::Opcode opcode : {kAdd, kSubtract, kMultiply, kDivide, kRemainder, kMaximum, kMinimum,
+                                          kAnd, kOr, kXor, kShiftLeft, kShiftRightArithmetic,
+                                          kShiftRightLogical, kEqual, kNotEqual, kLess, kLessEqual}) {
+            results.push_back(Binary(opcode, column, x[0]));
+          }
+          return results;
+        },
+        0);
+  }
+}
+
+TEST(Program, ReadsARepeatedOperandOnceForManyTiles) {
+  for (const int64_t channels : {3, 24, 1000, 1001}) {
+    ExpectAgreement({Floats({30000 / channels, channels}), Floats({channels}), Floats({2, 1, channels})},
+                    [](const Values& x) {
+                      return Values{Maximum(x[0] * x[1] + x[2], x[1]), ReduceMax(x[0] * x[1], {1})};
+                    });
+  }
+}
+
+TEST(Program, ReadsTheRowsOfAGatherWhereTheyLie) {
+  Random random(5);
+  for (const int64_t width : {1, 3, 70, 2500}) {
+    ExpectAgreement(
+        {Floats({2, 9, width}), random.Integers({DType::kI32, {20000 / width}}, -2, 11)},
+        [&](const Values& x) {
+          const Value mixed =
+              MatMul(Gather(SliceAxis(x[0], 2, 0, 1), x[1], 1), x[0].builder().Constant(Floats({1, width})));
+          return Values{Gather(x[0], x[1], 1) * 2 + Gather(x[0], 8 - x[1], 1),
+                        ReduceMax(Gather(x[0], x[1], 1), {1}), ReduceMax(Gather(x[0], x[1], 1), {2}),
+                        Sin(mixed) * Gather(x[0], x[1], 1)};
+        },
+        1e-4);
+  }
+}
+
+TEST(Scatter, JoinsShortRowsInOrder) {
+  using enum ir::Combiner;
+  Random random(6);
+  for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32, DType::kI64}) {
+    for (const int64_t width : {1, 3}) {
+      ExpectAgreement(
+          {Floats({7, width}, dtype), random.Integers({width == 1 ? DType::kI32 : DType::kI64, {40}}, -2, 9),
+           Floats({40, width}, dtype)},
+          [](const Values& x) {
+            Values results;
+            for (const ir::Combiner combiner : {kAdd, kMaximum, kMinimum, kReplace})
+              results.push_back(Scatter(x[0], x[1], x[2], combiner));
+            return results;
+          },
+          0);
+    }
+  }
+}
+
 TEST(Reduce, LongSumsKeepTheirSmallTerms) {
   constexpr int64_t kCount = 30'000'000;
   const std::vector<Tensor> tenth = {Tensor::Scalar(0.1F)};
@@ -86,9 +174,13 @@ TEST(Program, NormalisesRowsOfAnyLength) {
 
 TEST(Fft, TakesAnyLength) {
   for (const DType dtype : {DType::kF32, DType::kF64}) {
-    for (const int64_t length : {1, 2, 3, 8, 30, 49, 61, 67, 128, 134, 210}) {
+    for (const int64_t length : {1, 2, 3, 8, 30, 49, 61, 67, 128, 134, 140, 210}) {
       ExpectAgreement(
-          {Floats({length > 100 ? 1 : 9, length}, dtype)},
+          {Floats({length > 100  ? 1
+                   : length > 30 ? 9
+                                 : 15,
+                   length},
+                  dtype)},
           [&](const Values& x) {
             const Value z = Complex(x[0], Reverse(x[0], {1}));
             return Values{Fft(x[0], ir::FftKind::kReal), Fft(z, ir::FftKind::kForward),
@@ -151,6 +243,29 @@ TEST(Convolution, WithBatchAndChannelsSwappedIsAFilterGradient) {
     const Value gradient = Convolve(Transpose(x[0], {3, 1, 2, 0}), Transpose(x[1], {1, 2, 0, 3}), window);
     return Values{gradient, -Transpose(gradient, {1, 2, 0, 3})};
   });
+}
+
+TEST(Convolution, WithEachChannelsBatchAsAGroupIsADepthwiseFilterGradient) {
+  ExpectAgreement(
+      {Floats({3, 9, 8, 11}), Floats({3, 4, 4, 11})},
+      [](const Values& x) {
+        const ir::Window window = {{.pad_low = 1, .pad_high = -1, .window_dilation = 2},
+                                   {.stride = 2, .pad_high = 1}};
+        const Value grouped = Reshape(Transpose(x[0], {1, 2, 3, 0}), {1, 9, 8, 33});
+        return Values{Convolve(grouped, Transpose(x[1], {1, 2, 0, 3}), window, 11) * 2};
+      },
+      1e-4);
+}
+
+TEST(Product, MultipliesManyTinyMatrices) {
+  for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32}) {
+    for (const auto& [rows, depth, columns] : {std::tuple(4, 4, 4), {3, 3, 1}, {9, 2, 7}, {1, 5, 3}}) {
+      ExpectAgreement(
+          {Floats({150, rows, depth}, dtype), Floats({150, depth, columns}, dtype),
+           Floats({150, rows, columns}, dtype)},
+          [](const Values& x) { return Values{Abs(MatMul(x[0], x[1]) + x[2])}; }, 1e-4);
+    }
+  }
 }
 
 TEST(Product, RunsAttentionOverBlocksOfRows) {

@@ -129,6 +129,40 @@ TEST(DropEmptyWork, ReadsNothing) {
                   "main { x = f32[1] parameter(0)  y = f32[] reduce(x), dimensions={0}, combiner=add }");
 }
 
+TEST(PoolBeforeMixing, NeedsASumAndFiniteWeights) {
+  const auto pooled = [](std::string_view weight, std::string_view combiner) {
+    return fmt::format(R"(main {{
+      x = f32[1,4,2] parameter(0)
+      w = f32[1,2,1] constant({{{{{{2}}, {{{}}}}}}})
+      mixed = f32[1,4,1] convolution(x, w), window={{size=1}}, feature_group_count=1
+      y = f32[1,2,1] reduce-window(mixed), window={{size=1x2x1 stride=1x2x1}}, combiner={}
+    }})",
+                       weight, combiner);
+  };
+  ExpectRewrite(PoolBeforeMixing, pooled("3", "add"), R"(main {
+      x = f32[1,4,2] parameter(0)
+      w = f32[1,2,1] constant({{{2}, {3}}})
+      sums = f32[1,2,2] reduce-window(x), window={size=1x2x1 stride=1x2x1}, combiner=add
+      y = f32[1,2,1] convolution(sums, w), window={size=1}, feature_group_count=1
+    })");
+  ExpectNoRewrite(PoolBeforeMixing, pooled("inf", "add"));
+  ExpectNoRewrite(PoolBeforeMixing, pooled("3", "maximum"));
+}
+
+TEST(SplitComplexProducts, LeavesThinOnes) {
+  ExpectRewrite(SplitComplexProducts,
+                "main { a = c64[8,8] parameter(0)  b = c64[8,8] parameter(1)  y = c64[8,8] dot(a, b) }",
+                R"(main {
+      a = c64[8,8] parameter(0)  b = c64[8,8] parameter(1)
+      ar = f32[8,8] real(a)  ai = f32[8,8] imag(a)  br = f32[8,8] real(b)  bi = f32[8,8] imag(b)
+      rr = f32[8,8] dot(ar, br)  ii = f32[8,8] dot(ai, bi)  ri = f32[8,8] dot(ar, bi)  ir = f32[8,8] dot(ai, br)
+      re = f32[8,8] subtract(rr, ii)  im = f32[8,8] add(ri, ir)
+      y = c64[8,8] complex(re, im)
+    })");
+  ExpectNoRewrite(SplitComplexProducts,
+                  "main { a = c64[8,8] parameter(0)  b = c64[8,1] parameter(1)  y = c64[8,1] dot(a, b) }");
+}
+
 TEST(DropTrueChecks, KeepsOneThatFails) {
   const auto check = [](std::string_view verdicts) {
     return fmt::format(R"(main {{ ROOT x = f32[] parameter(0)  c = pred[2] constant({})

@@ -111,6 +111,9 @@ class Fuser {
     }
     if (group.members.size() >= kMostMembers) return false;
     if (IsMap(x) && !notes.is_repeated) return true;
+    // A program reads a gather's rows where they lie, so that its result is never stored.
+    if (x.opcode == Opcode::kGather)
+      return !notes.is_repeated && !notes.has_later_users && !accesses_.HasEmptyOperand(x);
     return notes.row_length > 0 && TakeRows(group, accesses_[&x].size, notes.row_length, notes.is_repeated);
   }
 
@@ -193,6 +196,11 @@ class Fuser {
       for (const Instruction* operand : {p.left, p.right(), p.left_scale, p.bias, p.residual}) {
         NoteUse(operand, index, false);
       }
+    } else if (const Instruction* input = DepthwiseGradientInput(x, accesses_)) {
+      for (const Instruction* operand : {input, x.operands[1]}) NoteUse(operand, index, false);
+    } else if (joins && x.opcode == Opcode::kGather) {
+      group.members.push_back({&x, false});
+      for (const Instruction* operand : x.operands) NoteUse(operand, index, false);
     } else {
       const bool is_member = IsMap(x) || notes.row_length > 0;
       if (is_member) group.members.push_back({&x, !joins || notes.has_later_users});

@@ -24,7 +24,7 @@ struct Group {
   // The last instruction, which decides when the group runs.
   const ir::Instruction* root = nullptr;
   std::unique_ptr<Product> product;
-  // Elementwise instructions, copies and row reductions, in order.
+  // Elementwise instructions, copies, gathers and row reductions, in order.
   SmallVector<Member, 4> members;
   // For a scatter whose updates are rows that nothing else needs gathered: that gather.
   const ir::Instruction* gather = nullptr;
@@ -33,6 +33,8 @@ struct Group {
   // Whether its only output goes, in order, to the next group alone: as a product's left operand, or from a
   // product into row steps. Such groups may run as a chain, a few rows at a time.
   bool feeds_next = false;
+  // Whether it and the next are loops that could run at the same time; see PairLoops.
+  bool runs_beside_next = false;
   // The members' domain; see Program.
   int64_t rows = 0;
   int64_t columns = 1;

@@ -168,6 +168,30 @@ class Matcher {
 
 }  // namespace
 
+int64_t Flops(const ir::Instruction& x) {
+  const Dims& right = x.operand_type(1).dims;
+  const int64_t depth =
+      x.opcode == ir::Opcode::kDot ? right[right.size() - 2] : ElementCount(right) / right.back();
+  return static_cast<int64_t>(
+      std::min(2.0 * static_cast<double>(depth) * static_cast<double>(x.type.size()), 1e18));
+}
+
+const Instruction* DepthwiseGradientInput(const Instruction& x, const Accesses& accesses) {
+  if (x.opcode != Opcode::kConvolution || x.type.dtype != DType::kF32 || accesses.HasEmptyOperand(x))
+    return nullptr;
+  const Instruction* copy = x.operands[0];
+  const int64_t channels = x.attributes.number;
+  const auto is_spread = [](const ir::WindowDim& w) { return w.base_dilation != 1; };
+  if (channels == 1 || x.type.dims[0] != 1 || x.type.dims.back() != channels ||
+      copy->opcode != Opcode::kReshape || accesses[copy].source != copy ||
+      std::any_of(x.attributes.window.begin(), x.attributes.window.end(), is_spread)) {
+    return nullptr;
+  }
+  const int64_t batch = copy->type.dims.back() / channels;
+  const Layout batch_last = Layout::Dense({batch, copy->type.size() / batch}).Transposed({1, 0});
+  return accesses[copy->operands[0]].layout.Merged() == batch_last.Merged() ? copy->operands[0] : nullptr;
+}
+
 std::vector<std::unique_ptr<Product>> FindProducts(const ir::Computation& computation,
                                                    const Accesses& accesses) {
   std::vector<std::unique_ptr<Product>> products(computation.size());
@@ -175,7 +199,8 @@ std::vector<std::unique_ptr<Product>> FindProducts(const ir::Computation& comput
   std::vector<bool> taken;
   for (const auto& x : computation.instructions()) {
     if (x->opcode != Opcode::kDot && x->opcode != Opcode::kConvolution) continue;
-    if (accesses[x.get()].size == 0 || accesses.HasEmptyOperand(*x) || accesses.IsFilterGradient(*x))
+    if (accesses[x.get()].size == 0 || accesses.HasEmptyOperand(*x) || accesses.IsFilterGradient(*x) ||
+        DepthwiseGradientInput(*x, accesses) != nullptr)
       continue;
     if (!users) {
       users.emplace(computation, accesses);

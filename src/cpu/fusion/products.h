@@ -28,6 +28,14 @@ struct Product {
   const ir::Instruction* right() const { return anchor->operands[1]; }
 };
 
+// Of a dot or a convolution.
+int64_t Flops(const ir::Instruction& x);
+
+// The gradient of a depthwise kernel is a grouped convolution of a copy of the input, in which each channel
+// has its batch beside it. If `x` is one, this is the view that is copied, whose memory is the input as it
+// was.
+const ir::Instruction* DepthwiseGradientInput(const ir::Instruction& x, const Accesses& accesses);
+
 // Indexed by the id of each product's last instruction.
 std::vector<std::unique_ptr<Product>> FindProducts(const ir::Computation& computation,
                                                    const Accesses& accesses);

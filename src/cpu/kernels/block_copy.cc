@@ -11,11 +11,11 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/kernels/squares-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace millrace::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Elements are reached as bytes, since a merged run of small ones is not aligned as the whole would be.
 template <int64_t kSize>
@@ -85,32 +85,22 @@ HWY_INLINE bool CopyRows(std::byte* to, const std::byte* from, const Block& bloc
   return false;
 }
 
-// In squares of 16 bytes a side, each by log2(side) rounds of interleaving. The edges overlap.
+// In squares of 16 bytes a side. The edges overlap.
 template <typename T>
 HWY_INLINE bool Transpose(std::byte* to, const std::byte* from, const Block block) {
   const hn::Full128<T> d;
-  constexpr int64_t kSide = 16 / sizeof(T);
+  constexpr int kSide = kSquareSide<T>;
   if (block.rows < kSide || block.columns < kSide) return false;
   for (int64_t row = 0; row < block.rows; row += kSide) {
     const int64_t i = std::min(row, block.rows - kSide);
     for (int64_t column = 0; column < block.columns; column += kSide) {
       const int64_t j = std::min(column, block.columns - kSide);
-      hn::Vec<decltype(d)> lines[2][kSide];
+      hn::Vec<decltype(d)> lines[kSide];
 #pragma GCC unroll 16
-      for (int k = 0; k < kSide; ++k) lines[0][k] = Load(d, from, (j + k) * block.from_column + i);
-      int current = 0;
-#pragma GCC unroll 4
-      for (int width = 1; width < kSide; width *= 2, current ^= 1) {
-#pragma GCC unroll 8
-        for (int k = 0; k < kSide / 2; ++k) {
-          lines[current ^ 1][2 * k] =
-              hn::InterleaveLower(d, lines[current][k], lines[current][k + kSide / 2]);
-          lines[current ^ 1][2 * k + 1] =
-              hn::InterleaveUpper(d, lines[current][k], lines[current][k + kSide / 2]);
-        }
-      }
+      for (int k = 0; k < kSide; ++k) lines[k] = Load(d, from, (j + k) * block.from_column + i);
+      TransposeSquares(d, lines);
 #pragma GCC unroll 16
-      for (int k = 0; k < kSide; ++k) Store(lines[current][k], d, to, (i + k) * block.to_row + j);
+      for (int k = 0; k < kSide; ++k) Store(lines[k], d, to, (i + k) * block.to_row + j);
     }
   }
   return true;
@@ -155,7 +145,7 @@ HWY_INLINE bool CopyWithVectors(std::byte* to, const std::byte* from, const Bloc
     return CopyRows<1, uint8_t>(
         to, from, {block.rows, block.columns * kSize, block.from_row * kSize, 1, block.to_row * kSize});
   }
-  if constexpr (kSize <= 8) {
+  if constexpr (kSize == 1 || kSize == 2 || kSize == 4 || kSize == 8) {
     using T = hwy::UnsignedFromSize<kSize>;
     if constexpr (kSize == 4) {
       if (block.from_row == 1 &&
@@ -204,7 +194,14 @@ struct CopyOfSize {
   }
 };
 
-BlockCopy FindBlockCopy(size_t element_size) { return DispatchSize(element_size, CopyOfSize()); }
+BlockCopy FindBlockCopy(size_t element_size) {
+  switch (element_size) {
+    case 3: return CopyBlock<3>;
+    case 6: return CopyBlock<6>;
+    case 12: return CopyBlock<12>;
+    default: return DispatchSize(element_size, CopyOfSize());
+  }
+}
 
 }  // namespace
 }  // namespace millrace::cpu::HWY_NAMESPACE

@@ -18,6 +18,7 @@ struct Block {
 // Copies between blocks that do not overlap, touching nothing around them. Runs, fills, reversals and
 // transposes have loops of their own.
 using BlockCopy = void (*)(std::byte* to, const std::byte* from, const Block& block);
+// For the size of any dtype, or of three elements of up to 8 bytes, such as a pixel.
 BlockCopy BlockCopyFor(size_t element_size);
 
 }  // namespace millrace::cpu

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <numbers>
 #include <vector>
 
 #include "base/buffer.h"
 #include "cpu/kernels/block_copy.h"
-#include "cpu/kernels/fft_passes.h"
+#include "cpu/kernels/fft_rows.h"
 #include "cpu/plan/frame.h"
 #include "cpu/target.h"
 
@@ -165,7 +166,7 @@ class RowsOf final : public Fft::Rows {
         is_halved_((kind == FftKind::kReal || kind == FftKind::kInverseReal) && length % 2 == 0),
         points_(is_halved_ ? length / 2 : length),
         transform_(points_) {
-    for (int64_t k = 0; is_halved_ && k <= points_; ++k) twists_.AddRoot(k, length);
+    for (int64_t k = 0; is_halved_ && 2 * k <= points_; ++k) twists_.AddRoot(k, length);
   }
 
   // Each array is a little longer than it need be, so that the four do not fall in the same cache sets.
@@ -182,112 +183,62 @@ class RowsOf final : public Fft::Rows {
     const int64_t size = (transform_.size() + kSkew) * count;
     Split<T> data = {memory, memory + size};
     Split<T> spare = {memory + 2 * size, memory + 3 * size};
-    const T* in_rows = reinterpret_cast<const T*>(in) + first * in_size;
-    if (count >= kLeastTransposed && in_size == 2 * points_ && kind_ != FftKind::kInverseReal) {
-      ReadPairs(in_rows, count, data, spare.re);
-    } else {
-      for (int64_t b = 0; b < count; ++b) ReadRow(in_rows + b * in_size, {data.re + b, data.im + b}, count);
-    }
     const bool inverts = kind_ == FftKind::kInverse || kind_ == FftKind::kInverseReal;
+    Read(data, reinterpret_cast<const T*>(in) + first * in_size, in_size, count);
     if (inverts) data = Swapped(data);
     transform_.Run(data, spare, count, workers);
     if (inverts) data = Swapped(data);
-    T* out_rows = reinterpret_cast<T*>(out) + first * out_size;
-    const T scale = inverts ? T(1) / static_cast<T>(length_) : T(1);
-    if (count >= kLeastTransposed && out_size == 2 * points_ && kind_ != FftKind::kReal) {
-      WritePairs(out_rows, count, data, std::min(spare.re, spare.im));
-      for (int64_t i = 0; inverts && i < count * out_size; ++i) out_rows[i] *= scale;
-    } else {
-      for (int64_t b = 0; b < count; ++b)
-        WriteRow(out_rows + b * out_size, {data.re + b, data.im + b}, count, scale);
-    }
+    Write(reinterpret_cast<T*>(out) + first * out_size, out_size, data, count,
+          inverts ? T(1) / static_cast<T>(length_) : T(1));
   }
 
  private:
+  // It also makes room for the last bin of a real signal.
   static constexpr int64_t kSkew = 16;
-  // Fewer rows than this fill no vector.
-  static constexpr int64_t kLeastTransposed = 4;
-  // This many points of 8 rows take 16 KB at most, and so stay in L1 between their two copies.
-  static constexpr int64_t kStagedPoints = 128;
 
-  void Copy(T* to, const T* from, const Block& block) const {
-    copy_(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from), block);
-  }
-
-  // From [count, points, 2] to two arrays [points, count], through a transpose in `staged`.
-  void ReadPairs(const T* rows, int64_t count, Split<T> z, T* staged) const {
-    for (int64_t j = 0; j < points_; j += kStagedPoints) {
-      const int64_t points = std::min(kStagedPoints, points_ - j);
-      Copy(staged, rows + 2 * j, {2 * points, count, 1, 2 * points_, count});
-      Copy(z.re + j * count, staged, {points, count, 2 * count, 1, count});
-      Copy(z.im + j * count, staged + count, {points, count, 2 * count, 1, count});
+  // `size` counts the parts in a row.
+  void Read(Split<T> z, const T* rows, int64_t size, int64_t count) const {
+    if (kind_ == FftKind::kReal && !is_halved_) {
+      CopyReals(z.re, rows, {length_, count, 1, length_, count});
+      std::fill_n(z.im, length_ * count, T(0));
+      return;
+    }
+    kernels_.read(z, rows, size / 2, count);
+    if (kind_ != FftKind::kInverseReal) return;
+    // The imaginary parts of the first bin, and of the last of an even length, have no meaning.
+    for (int64_t row = 0; row < count; ++row) {
+      z.im[row] = is_halved_ ? z.re[row] - z.re[points_ * count + row] : 0;
+      if (is_halved_) z.re[row] += z.re[points_ * count + row];
+    }
+    if (is_halved_) return Twist(z, count);
+    for (int64_t k = 1; 2 * k < length_; ++k) {
+      std::copy_n(z.re + k * count, count, z.re + (length_ - k) * count);
+      std::transform(z.im + k * count, z.im + (k + 1) * count, z.im + (length_ - k) * count, std::negate());
     }
   }
 
-  void WritePairs(T* rows, int64_t count, Split<T> z, T* staged) const {
-    for (int64_t j = 0; j < points_; j += kStagedPoints) {
-      const int64_t points = std::min(kStagedPoints, points_ - j);
-      Copy(staged, z.re + j * count, {points, count, count, 1, 2 * count});
-      Copy(staged + count, z.im + j * count, {points, count, count, 1, 2 * count});
-      Copy(rows + 2 * j, staged, {count, 2 * points, 1, count, 2 * points_});
+  void Write(T* rows, int64_t size, Split<T> z, int64_t count, T scale) const {
+    if (kind_ == FftKind::kInverseReal && !is_halved_) {
+      for (int64_t i = 0; i < length_ * count; ++i) z.re[i] *= scale;
+      return CopyReals(rows, z.re, {count, length_, 1, count, length_});
     }
-  }
-
-  void ReadRow(const T* row, Split<T> z, int64_t stride) const {
-    const auto set = [&](int64_t j, T re, T im) {
-      z.re[j * stride] = re;
-      z.im[j * stride] = im;
-    };
-    if (kind_ == FftKind::kInverseReal) {
-      // The imaginary parts of the first bin, and of the last of an even length, have no meaning.
-      set(0, is_halved_ ? row[0] + row[length_] : row[0], is_halved_ ? row[0] - row[length_] : 0);
-      for (int64_t k = 1; k < points_; ++k) {
-        const T* a = row + 2 * k;
-        const T* b = row + 2 * (points_ - k);
-        if (!is_halved_) {
-          2 * k < length_ ? set(k, a[0], a[1]) : set(k, b[0], -b[1]);
-          continue;
-        }
-        const T re = a[0] - b[0];
-        const T im = a[1] + b[1];
-        set(k, a[0] + b[0] - (im * twists_.re[k] - re * twists_.im[k]),
-            a[1] - b[1] + (re * twists_.re[k] + im * twists_.im[k]));
-      }
-    } else if (kind_ == FftKind::kReal && !is_halved_) {
-      for (int64_t j = 0; j < points_; ++j) set(j, row[j], 0);
-    } else {
-      for (int64_t j = 0; j < points_; ++j) set(j, row[2 * j], row[2 * j + 1]);
-    }
-  }
-
-  void WriteRow(T* row, Split<T> z, int64_t stride, T scale) const {
     if (kind_ == FftKind::kReal && is_halved_) {
-      row[0] = z.re[0] + z.im[0];
-      row[length_] = z.re[0] - z.im[0];
-      row[1] = row[length_ + 1] = 0;
-      for (int64_t k = 1; 2 * k <= points_; ++k) {
-        const int64_t a = k * stride;
-        const int64_t b = (points_ - k) * stride;
-        const T even_re = (z.re[a] + z.re[b]) / 2;
-        const T even_im = (z.im[a] - z.im[b]) / 2;
-        const T odd_re = (z.im[a] + z.im[b]) / 2;
-        const T odd_im = (z.re[b] - z.re[a]) / 2;
-        const T re = odd_re * twists_.re[k] - odd_im * twists_.im[k];
-        const T im = odd_re * twists_.im[k] + odd_im * twists_.re[k];
-        row[2 * k] = even_re + re;
-        row[2 * k + 1] = even_im + im;
-        row[length_ - 2 * k] = even_re - re;
-        row[length_ - 2 * k + 1] = im - even_im;
+      for (int64_t row = 0, last = points_ * count; row < count; ++row, ++last) {
+        z.re[last] = z.re[row] - z.im[row];
+        z.re[row] += z.im[row];
+        z.im[row] = z.im[last] = 0;
       }
-    } else if (kind_ == FftKind::kInverseReal && !is_halved_) {
-      for (int64_t j = 0; j < points_; ++j) row[j] = z.re[j * stride] * scale;
-    } else {
-      const int64_t count = kind_ == FftKind::kReal ? length_ / 2 + 1 : points_;
-      for (int64_t j = 0; j < count; ++j) {
-        row[2 * j] = z.re[j * stride] * scale;
-        row[2 * j + 1] = z.im[j * stride] * scale;
-      }
+      Twist(z, count);
     }
+    kernels_.write(rows, z, size / 2, count, scale);
+  }
+
+  void Twist(Split<T> z, int64_t count) const {
+    kernels_.twist(z, {twists_.re.data(), twists_.im.data()}, points_, count, kind_ == FftKind::kInverseReal);
+  }
+
+  void CopyReals(T* to, const T* from, const Block& block) const {
+    copy_(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from), block);
   }
 
   FftKind kind_;
@@ -296,6 +247,7 @@ class RowsOf final : public Fft::Rows {
   int64_t points_;
   Transform<T> transform_;
   Table<T> twists_;
+  const FftRowKernels<T>& kernels_ = FftRowKernelsFor<T>();
   BlockCopy copy_ = BlockCopyFor(sizeof(T));
 };
 

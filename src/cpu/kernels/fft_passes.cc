@@ -37,6 +37,10 @@ struct Butterfly {
   static HWY_INLINE Complex Sum(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
   static HWY_INLINE Complex Difference(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
 
+  static HWY_INLINE Complex Product(Complex a, Complex b) {
+    return {hn::MulSub(a.re, b.re, a.im * b.im), hn::MulAdd(a.re, b.im, a.im * b.re)};
+  }
+
   HWY_INLINE Complex Load(int r) const {
     const int64_t at = r * pass.groups * pass.inner;
     return {hn::LoadU(D(), from.re + at), hn::LoadU(D(), from.im + at)};
@@ -47,8 +51,7 @@ struct Butterfly {
   }
   HWY_INLINE void Store(int k, Complex z) const {
     if (k > 0 && group > 0) {
-      const Complex w = Root(k * group);
-      z = {hn::MulSub(z.re, w.re, z.im * w.im), hn::MulAdd(z.re, w.im, z.im * w.re)};
+      z = Product(z, Root(k * group));
     }
     hn::StoreU(z.re, D(), to.re + k * pass.inner);
     hn::StoreU(z.im, D(), to.im + k * pass.inner);
@@ -70,6 +73,24 @@ struct Butterfly {
     Store(2, Difference(Sum(a, c), Sum(b, d)));
     StorePair(3, 1, Difference(a, c), Difference(b, d));
   }
+  // The same for an inner axis of 1, with neighbouring groups in the lanes.
+  HWY_INLINE void FourAcrossGroups() const {
+    const Complex a = Load(0), b = Load(1), c = Load(2), d = Load(3);
+    const Complex even = Difference(a, c), odd = Difference(b, d);
+    Complex once, twice, thrice;
+    V unused, also_unused;
+    once = {hn::LoadU(D(), pass.roots.re + group), hn::LoadU(D(), pass.roots.im + group)};
+    hn::LoadInterleaved2(D(), pass.roots.re + 2 * group, twice.re, unused);
+    hn::LoadInterleaved2(D(), pass.roots.im + 2 * group, twice.im, unused);
+    hn::LoadInterleaved3(D(), pass.roots.re + 3 * group, thrice.re, unused, also_unused);
+    hn::LoadInterleaved3(D(), pass.roots.im + 3 * group, thrice.im, unused, also_unused);
+    const Complex z[] = {Sum(Sum(a, c), Sum(b, d)), Product({even.re + odd.im, even.im - odd.re}, once),
+                         Product(Difference(Sum(a, c), Sum(b, d)), twice),
+                         Product({even.re - odd.im, even.im + odd.re}, thrice)};
+    hn::StoreInterleaved4(z[0].re, z[1].re, z[2].re, z[3].re, D(), to.re);
+    hn::StoreInterleaved4(z[0].im, z[1].im, z[2].im, z[3].im, D(), to.im);
+  }
+
   // Inputs r and radix - r share a cosine and have opposite sines, which halves the products twice over.
   HWY_INLINE void Odd(int radix) const {
     Complex sums[kLargestRadix / 2 + 1];
@@ -127,8 +148,23 @@ bool TryPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
   return true;
 }
 
+// The first pass of a single row has no inner axis to fill a vector.
+template <class D, typename T>
+bool TryFirstPass(const FftPass<T> pass, Split<T> from, Split<T> to) {
+  const int64_t lanes = hn::Lanes(D());
+  if (pass.inner != 1 || pass.radix != 4 || lanes == 1 || pass.last_group - pass.first_group < lanes)
+    return false;
+  for (int64_t next = pass.first_group; next < pass.last_group; next += lanes) {
+    const int64_t group = std::min(next, pass.last_group - lanes);
+    Butterfly<D>{pass, {from.re + group, from.im + group}, {to.re + 4 * group, to.im + 4 * group}, group}
+        .FourAcrossGroups();
+  }
+  return true;
+}
+
 template <typename T>
 void RunPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
+  if (TryFirstPass<hn::ScalableTag<T>>(pass, from, to)) return;
   if (TryPass<hn::ScalableTag<T>>(pass, from, to) || TryPass<hn::CappedTag<T, 8>>(pass, from, to) ||
       TryPass<hn::CappedTag<T, 4>>(pass, from, to))
     return;

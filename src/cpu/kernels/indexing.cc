@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/plan/frame.h"
+#include "ir/scalar.h"
 
 namespace millrace::cpu {
 namespace {
@@ -36,6 +37,39 @@ auto GatherLoop(int64_t row_bytes) {
   }
 }
 
+template <typename T, ir::Combiner kCombiner>
+void JoinElements(std::byte* out, const int64_t* to, const std::byte* updates, const int64_t* from,
+                  int64_t count, int64_t row_size) {
+  for (int64_t j = 0; j < count; ++j) {
+    T* row = reinterpret_cast<T*>(out) + to[j] * row_size;
+    const T* update = reinterpret_cast<const T*>(updates) + from[j] * row_size;
+    int64_t i = 0;
+    do {
+      if constexpr (kCombiner == ir::Combiner::kReplace) {
+        row[i] = update[i];
+      } else {
+        row[i] = ir::ApplyBinary<OpcodeOf(kCombiner)>(row[i], update[i]);
+      }
+    } while (++i < row_size);
+  }
+}
+
+// Rows of a few elements, as in a histogram, have too little work for a call or a vector. Null for a rare
+// kind.
+AddRows ShortRowLoop(ir::Combiner combiner, DType dtype) {
+  using enum ir::Combiner;
+  if (!DTypeSet{DType::kF32, DType::kF64, DType::kI32, DType::kI64}.Has(dtype)) return nullptr;
+  return Dispatch<float, double, int32_t, int64_t>(dtype, [&]<typename T>() -> AddRows {
+    switch (combiner) {
+      case kAdd: return JoinElements<T, kAdd>;
+      case kMaximum: return JoinElements<T, kMaximum>;
+      case kMinimum: return JoinElements<T, kMinimum>;
+      case kReplace: return JoinElements<T, kReplace>;
+      default: return nullptr;
+    }
+  });
+}
+
 int64_t RowCycles(int64_t row_bytes) { return 3 + row_bytes / 16; }
 
 int64_t IndexAt(const std::byte* indices, bool are_wide, int64_t j) {
@@ -53,17 +87,40 @@ Gather::Gather(DType index_type, int64_t outer, int64_t extent, int64_t index_co
       index_count_(index_count),
       row_bytes_(row_bytes) {}
 
+void Gather::CopyRows(std::byte* out, const std::byte* table, const std::byte* indices, int64_t first,
+                      int64_t last) const {
+  int64_t i = first / index_count_;
+  for (int64_t j = first % index_count_; first < last; ++i, j = 0) {
+    const int64_t count = std::min(last - first, index_count_ - j);
+    loop_(out, table + i * extent_ * row_bytes_, indices + j * index_size_, count, extent_, row_bytes_);
+    out += count * row_bytes_;
+    first += count;
+  }
+}
+
 void Gather::Run(std::byte* out, const std::byte* table, const std::byte* indices,
                  const Workers& workers) const {
   ForPieces(workers, outer_ * index_count_, RowCycles(row_bytes_), [&](int64_t first, int64_t last, int) {
-    int64_t i = first / index_count_;
-    for (int64_t j = first % index_count_; first < last; ++i, j = 0) {
-      const int64_t count = std::min(last - first, index_count_ - j);
-      loop_(out + first * row_bytes_, table + i * extent_ * row_bytes_, indices + j * index_size_, count,
-            extent_, row_bytes_);
-      first += count;
-    }
+    CopyRows(out + first * row_bytes_, table, indices, first, last);
   });
+}
+
+const std::byte* Gather::Find(const std::byte* table, const std::byte* indices, int64_t first,
+                              int64_t bytes) const {
+  const int64_t row = first / row_bytes_;
+  if (first % row_bytes_ + bytes > row_bytes_) return nullptr;
+  const int64_t index =
+      std::clamp<int64_t>(IndexAt(indices, index_size_ == 8, row % index_count_), 0, extent_ - 1);
+  return table + (row / index_count_ * extent_ + index) * row_bytes_ + first % row_bytes_;
+}
+
+void Gather::Read(std::byte* out, const std::byte* table, const std::byte* indices, int64_t first,
+                  int64_t bytes) const {
+  const int64_t head = std::min(bytes, RoundUp(first, row_bytes_) - first);
+  const int64_t tail = (bytes - head) % row_bytes_;
+  if (head > 0) std::memcpy(out, Find(table, indices, first, head), head);
+  CopyRows(out + head, table, indices, (first + head) / row_bytes_, (first + bytes) / row_bytes_);
+  if (tail > 0) std::memcpy(out + bytes - tail, Find(table, indices, first + bytes - tail, tail), tail);
 }
 
 Scatter::Scatter(ir::Combiner combiner, DType dtype, DType index_type, int64_t extent, int64_t index_count,
@@ -74,7 +131,8 @@ Scatter::Scatter(ir::Combiner combiner, DType dtype, DType index_type, int64_t e
       row_size_(row_size),
       row_bytes_(row_size * ElementSize(dtype)) {
   if (combiner != ir::Combiner::kReplace) join_.emplace(combiner, dtype);
-  if (combiner == ir::Combiner::kAdd) add_ = AddRowsForTarget(dtype);
+  if (row_size < kBlock / 2) add_ = ShortRowLoop(combiner, dtype);
+  if (add_ == nullptr && combiner == ir::Combiner::kAdd) add_ = AddRowsForTarget(dtype);
 }
 
 void Scatter::Apply(std::byte* out, const int64_t* to, const std::byte* updates, const int64_t* from,

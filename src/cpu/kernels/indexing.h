@@ -15,7 +15,15 @@ class Gather {
 
   void Run(std::byte* out, const std::byte* table, const std::byte* indices, const Workers& workers) const;
 
+  // Where a range of the result's bytes lies in the table, if it is part of one row; otherwise null.
+  const std::byte* Find(const std::byte* table, const std::byte* indices, int64_t first, int64_t bytes) const;
+  void Read(std::byte* out, const std::byte* table, const std::byte* indices, int64_t first,
+            int64_t bytes) const;
+
  private:
+  void CopyRows(std::byte* out, const std::byte* table, const std::byte* indices, int64_t first,
+                int64_t last) const;
+
   using Loop = void (*)(std::byte* out, const std::byte* table, const std::byte* indices, int64_t count,
                         int64_t extent, int64_t row_bytes);
 
@@ -48,7 +56,7 @@ class Scatter {
   void Apply(std::byte* out, const int64_t* to, const std::byte* updates, const int64_t* from,
              int64_t count) const;
 
-  AddRows add_ = nullptr;
+  AddRows add_ = nullptr;       // Or whatever else the combiner does.
   std::optional<Joiner> join_;  // None to replace.
   bool has_wide_indices_;
   bool has_wide_picks_ = false;

@@ -65,7 +65,7 @@ void PartialReduction::ReduceSmallPlanes(const Frame& frame, const Program& prog
 }
 
 void PartialReduction::Run(const Frame& frame, const Program& program, std::byte* out) const {
-  if (split_.length <= kTilesPerPart && 8 * split_.length * split_.inner <= kTile)
+  if (split_.length <= 2 * kTilesPerPart && 8 * split_.length * split_.inner <= kTile)
     return ReduceSmallPlanes(frame, program, out);
   const int64_t across = CeilDiv(split_.inner, kTile);
   const int64_t width = RoundUp(CeilDiv(split_.inner, across), across > 1 ? kBlock : 1);

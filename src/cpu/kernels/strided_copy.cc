@@ -34,7 +34,8 @@ StridedCopy::StridedCopy(const Layout& to, const Layout& from, int64_t element_s
       return axis.from % run.size == 0 && axis.to % run.size == 0;
     };
     const auto bytes = static_cast<uint64_t>(run.size * element_size);
-    if (bytes <= 16 && std::has_single_bit(bytes) && std::all_of(axes.begin(), axes.end() - 1, whole_runs)) {
+    const bool has_copy = bytes <= 24 && std::has_single_bit(bytes % 3 == 0 ? bytes / 3 : bytes);
+    if (has_copy && std::all_of(axes.begin(), axes.end() - 1, whole_runs)) {
       axes.pop_back();
       for (Axis& axis : axes) axis = {axis.size, axis.from / run.size, axis.to / run.size};
       element_size_ *= run.size;

@@ -104,24 +104,40 @@ int64_t NextAbove(const T* row, int64_t i, int64_t length, T bar) {
   return i;
 }
 
+// The first position of the largest element.
 template <typename T>
-void SelectOne(int32_t* out, const std::byte* bytes, int64_t length, int64_t /*k*/, std::byte* /*scratch*/) {
-  const T* row = reinterpret_cast<const T*>(bytes);
+int64_t FindLargest(const T* values, int64_t count) {
   int64_t best = 0;
-  T bar = row[0];
-  const auto is_final = [&] { return std::isnan(bar); };
-  for (int64_t i = 0; i < length && !is_final(); i = NextAbove(row, i, length, bar)) {
-    // A new best often has others close behind it, as in a rising row.
-    for (const int64_t end = std::min(length, i + kStride); i < end && !is_final(); ++i) {
-      best = row[i] <= bar ? best : i;
-      bar = row[i] <= bar ? bar : row[i];
-    }
+  T bar = values[0];
+  for (int64_t i = 1; i < count && !std::isnan(bar); ++i) {
+    best = values[i] <= bar ? best : i;
+    bar = values[i] <= bar ? bar : values[i];
   }
-  *out = static_cast<int32_t>(best);
+  return best;
+}
+
+// Vectors find the largest element of each span of a long row, and only the best span is searched.
+constexpr int64_t kSpan = 64;
+
+template <typename T>
+void SelectOne(int32_t* out, const std::byte* bytes, int64_t length, int64_t /*k*/, std::byte* scratch,
+               StepFunction maxima) {
+  const T* row = reinterpret_cast<const T*>(bytes);
+  int64_t first = 0;
+  if (length > kSpan) {
+    T* largest = reinterpret_cast<T*>(scratch);
+    const int64_t whole = length / kSpan;
+    maxima(largest, row, nullptr, nullptr, whole, kSpan);
+    if (length % kSpan != 0)
+      maxima(largest + whole, row + whole * kSpan, nullptr, nullptr, 1, length % kSpan);
+    first = FindLargest(largest, CeilDiv(length, kSpan)) * kSpan;
+  }
+  *out = static_cast<int32_t>(first + FindLargest(row + first, std::min(kSpan, length - first)));
 }
 
 template <typename T>
-void Select(int32_t* out, const std::byte* bytes, int64_t length, int64_t k, std::byte* scratch) {
+void Select(int32_t* out, const std::byte* bytes, int64_t length, int64_t k, std::byte* scratch,
+            StepFunction /*maxima*/) {
   const T* row = reinterpret_cast<const T*>(bytes);
   auto* candidates = reinterpret_cast<Candidate*>(scratch);
   const int64_t capacity = Capacity(length, k);
@@ -142,17 +158,20 @@ TopK::TopK(DType dtype, int64_t rows, int64_t length, int64_t k)
     : select_(
           Dispatch<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
               dtype, [&]<typename T>() { return k == 1 ? SelectOne<T> : Select<T>; })),
+      maxima_(RowReduction(ir::Combiner::kMaximum, dtype)),
       rows_(rows),
       length_(length),
       k_(k),
       row_bytes_(length * ElementSize(dtype)),
-      scratch_bytes_(k == 1 ? 0 : RoundUp(2 * Capacity(length, k) * sizeof(Candidate), kBufferAlignment)) {}
+      scratch_bytes_(RoundUp(
+          k == 1 ? CeilDiv(length, kSpan) * ElementSize(dtype) : 2 * Capacity(length, k) * sizeof(Candidate),
+          kBufferAlignment)) {}
 
 void TopK::Run(std::byte* out, const std::byte* in, std::byte* scratch, const Workers& workers) const {
   ForPieces(workers, rows_, length_ / 2 + 64 * k_, [&](int64_t row, int64_t last, int worker) {
     for (; row < last; ++row) {
       select_(reinterpret_cast<int32_t*>(out) + row * k_, in + row * row_bytes_, length_, k_,
-              scratch + worker * scratch_bytes_);
+              scratch + worker * scratch_bytes_, maxima_);
     }
   });
 }

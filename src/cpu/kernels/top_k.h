@@ -2,6 +2,7 @@
 
 #include "base/dtype.h"
 #include "base/workers.h"
+#include "cpu/vector/steps.h"
 
 namespace millrace::cpu {
 
@@ -15,7 +16,9 @@ class TopK {
   void Run(std::byte* out, const std::byte* in, std::byte* scratch, const Workers& workers) const;
 
  private:
-  void (*select_)(int32_t* out, const std::byte* row, int64_t length, int64_t k, std::byte* scratch);
+  void (*select_)(int32_t* out, const std::byte* row, int64_t length, int64_t k, std::byte* scratch,
+                  StepFunction maxima);
+  StepFunction maxima_;
   int64_t rows_;
   int64_t length_;
   int64_t k_;

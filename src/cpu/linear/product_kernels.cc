@@ -146,6 +146,35 @@ void Multiply(const ProductBlock& block) {
   }
 }
 
+template <typename T>
+void MultiplyNarrow(const ProductBlock& first, const MatrixSteps& steps, int64_t count) {
+  constexpr int kRows = 4;
+  const ProductBlock block = first;  // A copy, which the stores cannot be feared to change.
+  const PartVector<T> access = {block.columns};
+  for (int64_t row = 0; row < block.rows; row += kRows) {
+    const int64_t rows = std::min<int64_t>(kRows, block.rows - row);
+    int64_t left_rows[kRows];
+    MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) left_rows[r] = block.left_rows[row + (r < rows ? r : 0)];
+    for (int64_t matrix = 0; matrix < count; ++matrix) {
+      const T* left = static_cast<const T*>(block.left) + matrix * steps.left;
+      const T* right = static_cast<const T*>(block.right) + matrix * steps.right;
+      Vector<T> sums[kRows][1];
+      ClearTile<T>(sums);
+      for (int64_t k = 0; k < block.segment_length; ++k) {
+        const Vector<T> weights = access.Load(right + k * block.right_step);
+        MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) {
+          sums[r][0] =
+              MultiplyAdd(hn::Set(Tag<T>(), left[left_rows[r] + k * block.left_step]), weights, sums[r][0]);
+        }
+      }
+      Destination to = block.to;
+      to.out = static_cast<T*>(to.out) + matrix * steps.out;
+      if (to.addend != nullptr) to.addend = static_cast<const T*>(to.addend) + matrix * steps.out;
+      StoreTile<T>(sums, to, block.out_rows + row, 0, access, rows);
+    }
+  }
+}
+
 template <typename T, int kRows, int kColumns>
 void DotTile(const ProductBlock& block, int64_t row, int64_t column) {
   const Tag<T> d;
@@ -300,7 +329,10 @@ void Pack(const PanelCopy& copy) {
 template <typename T>
 constexpr ProductKernels KernelsOf() {
   ProductKernels kernels = {kLanes<T>, kTileVectors, Multiply<T>, nullptr, Pack<T>};
-  if constexpr (kLanes<T> >= 4) kernels.dot = Dot<T>;
+  if constexpr (kLanes<T> >= 4) {
+    kernels.dot = Dot<T>;
+    kernels.multiply_narrow = MultiplyNarrow<T>;
+  }
   return kernels;
 }
 

@@ -74,6 +74,13 @@ struct PanelCopy {
   int64_t panel_stride;
 };
 
+// From one matrix of a batch to the next.
+struct MatrixSteps {
+  int64_t left;
+  int64_t right;
+  int64_t out;
+};
+
 struct ProductKernels {
   int64_t lanes;
   int64_t tile_vectors;
@@ -83,6 +90,9 @@ struct ProductKernels {
   // 1, and a segment is at least a vector long. May be null.
   void (*dot)(const ProductBlock&);
   void (*pack)(const PanelCopy&);
+  // What `multiply` does, for `count` matrices of one segment and fewer columns than lanes. Their right
+  // operands need no padding. May be null.
+  void (*multiply_narrow)(const ProductBlock& first, const MatrixSteps& steps, int64_t count) = nullptr;
 
   // As wide as a tile, or narrower where that leaves the last panel fuller.
   int64_t PanelWidth(int64_t columns) const {

@@ -34,6 +34,9 @@ bool IsTall(const ProductSizes& sizes) {
          sizes.batch * sizes.rows * sizes.columns <= kMostOutputs && sizes.batch < kMostSlices;
 }
 
+// A tile's left rows take under half of L1.
+int64_t BlockDepth(int64_t element_size) { return Caches().level1 / 16 / element_size; }
+
 int64_t MostDepth(const ProductSizes& sizes) {
   if (sizes.panel_width == 1) return Caches().level1 / 4 / sizes.element_size;
   if (HasOneTile(sizes)) {
@@ -41,11 +44,14 @@ int64_t MostDepth(const ProductSizes& sizes) {
     if (sizes.right_is_packed && !IsTall(sizes)) return std::max<int64_t>(1, sizes.depth());
     if (std::abs(sizes.right_step) * sizes.element_size > 1024) return 16;
   }
-  // A tile's left rows take under half of L1.
-  return Caches().level1 / 16 / sizes.element_size;
+  return BlockDepth(sizes.element_size);
 }
 
 }  // namespace
+
+bool SumsInOneOrder(int64_t least_rows, int64_t depth, int64_t element_size) {
+  return depth < 2 * kLeastSliceDepth && (least_rows > kTileRows || depth <= BlockDepth(element_size));
+}
 
 ProductSchedule::ProductSchedule(const ProductSizes& sizes, int workers) {
   CutDepth(sizes);

@@ -57,4 +57,8 @@ struct ProductSchedule {
   void CutOutput(const ProductSizes& sizes, int workers);
 };
 
+// Whether products of this depth with at least this many rows all add their terms in one order, whatever
+// their count of rows and of matrices. Their right operands must be constants, or else their rows as many.
+bool SumsInOneOrder(int64_t least_rows, int64_t depth, int64_t element_size);
+
 }  // namespace millrace::cpu

@@ -116,6 +116,9 @@ size_t LowerNext(Scope& scope, std::span<const Group> groups) {
     if (const size_t count = LowerConvolutionChain(scope, groups)) return count;
     if (const size_t count = LowerRowChain(scope, groups)) return count;
   }
+  if (group.root->opcode == Opcode::kWhile) {
+    if (const size_t count = LowerLoopsApart(scope, groups)) return count;
+  }
   NameGroups(scope.plan, groups.first(1));
   if (group.product) {
     LowerProduct(scope, group);
@@ -157,7 +160,8 @@ std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& com
     if (x->opcode == Opcode::kParameter) scope.Bind(*x, arguments[x->attributes.number]);
     if (x->opcode == Opcode::kConstant) scope.Bind(*x, plan.Constant(x->literal));
   }
-  const std::vector<Group> groups = FormGroups(computation, accesses);
+  std::vector<Group> groups = FormGroups(computation, accesses);
+  PairLoops(computation, accesses, plan.workers().count(), groups);
   for (size_t i = 0; i < groups.size();) i += LowerNext(scope, std::span(groups).subspan(i));
   std::vector<View> results;
   results.reserve(computation.results().size());

@@ -49,6 +49,7 @@ FusedProgram::FusedProgram(Scope& scope, std::span<const Group::Member> members,
 FusedProgram::Value FusedProgram::Compute(const Instruction& x) {
   // A copy's operand is never dense, so this is a new value that it may store.
   if (x.opcode == Opcode::kReshape) return Operand(x.operands[0], false);
+  if (x.opcode == Opcode::kGather) return Look(x);
   flops_ += scope_.accesses[x.operands[0]].size;
   if (x.opcode == Opcode::kReduce) {
     return builder_.ReduceRows(x.attributes.combiner, x.type.dtype, Operand(x.operands[0], false));
@@ -72,6 +73,15 @@ FusedProgram::Value FusedProgram::Load(View view, bool may_splat) {
   if (IsLargeTranspose(view)) view = scope_.plan.Clone(view);
   const Value value = builder_.Load(view, may_splat);
   loads_.push_back({value, std::move(view)});
+  return value;
+}
+
+FusedProgram::Value FusedProgram::Look(const Instruction& gather) {
+  View table = scope_.DenseOperand(gather, 0);
+  View indices = scope_.DenseOperand(gather, 1);
+  const Value value = builder_.Look(GatherOf(gather), gather.type.size(), table, indices.address());
+  loads_.push_back({value, std::move(table)});
+  loads_.push_back({value, std::move(indices)});
   return value;
 }
 

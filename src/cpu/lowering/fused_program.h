@@ -43,6 +43,7 @@ class FusedProgram {
   };
 
   Value Compute(const ir::Instruction& x);
+  Value Look(const ir::Instruction& gather);
   bool MayOverwrite(const Array& store, BufferId buffer);
 
   Scope& scope_;

@@ -4,14 +4,18 @@
 
 namespace millrace::cpu {
 
+Gather GatherOf(const ir::Instruction& x) {
+  const Dims& dims = x.operand_type(0).dims;
+  const ir::Type& indices = x.operand_type(1);
+  return {indices.dtype, ElementCount(dims.sub(0, x.axis())), dims[x.axis()], indices.size(),
+          ElementCount(dims.from(x.axis() + 1)) * static_cast<int64_t>(ElementSize(x.type.dtype))};
+}
+
 void LowerGather(Scope& scope, const ir::Instruction& x) {
   const View table = scope.DenseOperand(x, 0);
   const View indices = scope.DenseOperand(x, 1);
   const View out = scope.Output(x);
-  const Dims& dims = table.dims();
-  const Gather gather(indices.dtype, ElementCount(dims.sub(0, x.axis())), dims[x.axis()], indices.size(),
-                      ElementCount(dims.from(x.axis() + 1)) * table.element_size());
-  scope.plan.Emit([gather, to = out.address(), from = table.address(), at = indices.address()](
+  scope.plan.Emit([gather = GatherOf(x), to = out.address(), from = table.address(), at = indices.address()](
                       Frame& frame) { gather.Run(frame[to], frame[from], frame[at], frame.workers); },
                   {&table, &indices, &out});
 }

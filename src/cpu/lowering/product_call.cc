@@ -6,14 +6,6 @@
 
 namespace millrace::cpu {
 
-int64_t Flops(const ir::Instruction& x) {
-  const Dims& right = x.operand_type(1).dims;
-  const int64_t depth =
-      x.opcode == ir::Opcode::kDot ? right[right.size() - 2] : ElementCount(right) / right.back();
-  return static_cast<int64_t>(
-      std::min(2.0 * static_cast<double>(depth) * static_cast<double>(x.type.size()), 1e18));
-}
-
 MatMulShape ShapeOfDot(const View& left, const View& right, const Layout& out) {
   const size_t row = out.dims.size() - 2;
   const Dims& a = left.layout.strides;

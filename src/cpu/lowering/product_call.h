@@ -12,7 +12,6 @@
 
 namespace millrace::cpu {
 
-int64_t Flops(const ir::Instruction& product);
 MatMulShape ShapeOfDot(const View& left, const View& right, const Layout& out);
 ConvolutionShape ShapeOfConvolution(const Scope& scope, const Product& product);
 ConstantWeights WeightsOf(const Scope& scope, const Product& product);

@@ -42,17 +42,19 @@ void LowerProduct(Scope& scope, const Group& group) {
 // dilations, and its results are that one's taps.
 void LowerFilterGradient(Scope& scope, const ir::Instruction& x) {
   const int last = x.type.rank() - 1;
-  const View swapped = scope.Operand(x, 0);
-  const View input = swapped.With(swapped.layout.Transposed(SwappedEnds(last + 1)));
+  const int64_t groups = x.attributes.number;
+  const View input = scope[groups > 1 ? DepthwiseGradientInput(x, scope.accesses) : x.operands[0]];
+  const Dims& swapped = x.operand_type(0).dims;
   const View taps = scope.Operand(x, 1);
   const View gradient = scope.plan.Dense(
       taps.With(taps.layout.Transposed(Dims{last - 1} + AxisRange(0, last - 1) + Dims{last})));
   const View out = scope.Output(x);
   ConvolutionShape shape = {.dtype = out.dtype,
-                            .batch = input.dims()[0],
-                            .spatial = AxesOf(x.attributes.window, input.dims().from(1)),
-                            .in_channels = input.dims().back(),
-                            .out_channels = out.dims().back()};
+                            .batch = swapped.back() / groups,
+                            .spatial = AxesOf(x.attributes.window, swapped.from(1)),
+                            .in_channels = swapped[0] * groups,
+                            .out_channels = out.dims().back(),
+                            .groups = groups};
   for (int i = 0; i < last - 1; ++i) {
     WindowAxis& axis = shape.spatial[i];
     const int64_t outputs = std::exchange(axis.window, out.dims()[i + 1]);

@@ -4,7 +4,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "cpu/fusion/groups.h"
+#include "cpu/fusion/side_by_side.h"
+#include "cpu/kernels/indexing.h"
 #include "cpu/linear/window.h"
 #include "cpu/plan/plan_builder.h"
 
@@ -66,6 +67,7 @@ void LowerDynamicSlice(Scope& scope, const ir::Instruction& x);
 void LowerDynamicUpdateSlice(Scope& scope, const ir::Instruction& x);
 
 // indexing.cc
+Gather GatherOf(const ir::Instruction& x);
 void LowerGather(Scope& scope, const ir::Instruction& x);
 void LowerScatter(Scope& scope, const ir::Instruction& x, const ir::Instruction* gather = nullptr);
 
@@ -79,6 +81,11 @@ Tensor IdentityOf(ir::Combiner combiner, DType dtype);
 // which may be none.
 size_t LowerConvolutionChain(Scope& scope, std::span<const Group> groups);
 size_t LowerRowChain(Scope& scope, std::span<const Group> groups);
+
+// side_by_side.cc
+std::vector<View> LowerPieces(PlanBuilder& plan, const BatchPieces& pieces, std::span<const View> arguments);
+// The first group must be a loop. Returns how many groups it made one call of, which may be none.
+size_t LowerLoopsApart(Scope& scope, std::span<const Group> groups);
 
 // products.cc
 void LowerProduct(Scope& scope, const Group& group);

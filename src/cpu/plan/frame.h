@@ -9,6 +9,10 @@
 #include "base/workers.h"
 #include "cpu/plan/layout.h"
 
+namespace millrace::ir {
+class CallListener;
+}
+
 namespace millrace::cpu {
 
 // A position in a run's table of base addresses.
@@ -54,6 +58,8 @@ struct Frame {
   std::byte* tiles;
   int64_t tile_bytes;
   const Cancellation& cancellation;
+  // Null unless the run is profiled. It is for the calling thread alone.
+  ir::CallListener* listener = nullptr;
   // The position of the call that comes next. Loops and branches set it.
   size_t next = 0;
 

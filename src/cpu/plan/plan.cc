@@ -5,6 +5,25 @@
 #include "base/float_mode.h"
 
 namespace millrace::cpu {
+namespace {
+
+// Passes on the calls of a plan within a plan. The outer call then counts only from the end of the last.
+class InnerCalls final : public ir::CallListener {
+ public:
+  explicit InnerCalls(ir::CallListener& listener) : listener_(listener) {}
+
+  void OnCall(const ir::KernelCall& call) override {
+    listener_.OnCall(call);
+    last_end = call.end;
+  }
+
+  ir::KernelCall::Clock::time_point last_end;
+
+ private:
+  ir::CallListener& listener_;
+};
+
+}  // namespace
 
 void Plan::RunTimed(std::span<const Tensor* const> arguments, std::span<Tensor> results,
                     const Cancellation& cancellation, ir::CallListener* listener) const {
@@ -20,12 +39,27 @@ void Plan::RunTimed(std::span<const Tensor* const> arguments, std::span<Tensor> 
 void Plan::RunIn(std::byte* memory, std::span<const Tensor* const> arguments, std::span<Tensor> results,
                  const Cancellation& cancellation, ir::CallListener* listener) const {
   auto* bases = reinterpret_cast<intptr_t*>(memory);
-  bases[kAbsolute] = 0;
-  bases[kArena] = reinterpret_cast<intptr_t>(memory + arena_offset_);
   for (size_t i = 0; i < arguments.size(); ++i) {
     bases[kFirstArgument + i] = reinterpret_cast<intptr_t>(arguments[i]->bytes());
   }
   PrepareResults(bases, arguments, results);
+  RunCalls(memory, cancellation, listener, results);
+}
+
+void Plan::RunWithin(const Frame& outer, std::span<const Address> arguments, std::byte* memory,
+                     ir::CallListener* listener) const {
+  auto* bases = reinterpret_cast<intptr_t*>(memory);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    bases[kFirstArgument + i] = reinterpret_cast<intptr_t>(outer[arguments[i]]);
+  }
+  RunCalls(memory, outer.cancellation, listener, {});
+}
+
+void Plan::RunCalls(std::byte* memory, const Cancellation& cancellation, ir::CallListener* listener,
+                    std::span<Tensor> results) const {
+  auto* bases = reinterpret_cast<intptr_t*>(memory);
+  bases[kAbsolute] = 0;
+  bases[kArena] = reinterpret_cast<intptr_t>(memory + arena_offset_);
   for (const auto& [buffer, at] : memory_.placements) bases[buffer] = bases[at.buffer] + at.offset;
 
   const ScopedFloatMode mode;
@@ -37,9 +71,11 @@ void Plan::RunIn(std::byte* memory, std::span<const Tensor* const> arguments, st
 }
 
 void Plan::TimeCalls(Frame& frame, ir::CallListener& listener) const {
+  InnerCalls inner(listener);
+  frame.listener = &inner;
   while (frame.next < kernels_.size()) {
     const CallInfo& info = infos_[frame.next];
-    const auto start = ir::KernelCall::Clock::now();
+    inner.last_end = ir::KernelCall::Clock::now();
     kernels_[frame.next++](frame);
     const auto end = ir::KernelCall::Clock::now();
     // A reshape that needs a call is a copy, and the text of a comparison is just its direction.
@@ -47,8 +83,9 @@ void Plan::TimeCalls(Frame& frame, ir::CallListener& listener) const {
                                   : IsCompare(info.opcode)            ? "compare"
                                                                       : InfoOf(info.opcode).text;
     listener.OnCall({&info, kind, origins().subspan(info.first_origin, info.origin_count), info.flops,
-                     info.bytes, start, end});
+                     info.bytes, inner.last_end, end});
   }
+  frame.listener = nullptr;
 }
 
 void Plan::PrepareResults(intptr_t* bases, std::span<const Tensor* const> arguments,
@@ -81,7 +118,8 @@ void Plan::CopyStrings(const Frame& frame, std::span<Tensor> results) const {
 size_t Plan::footprint() const {
   // A typical call with its steps, records and placements.
   constexpr size_t kBytesPerCall = 768;
-  size_t bytes = sizeof(*this) + kernels_.size() * kBytesPerCall + results_.size() * sizeof(Result);
+  size_t bytes =
+      sizeof(*this) + inner_footprint_ + kernels_.size() * kBytesPerCall + results_.size() * sizeof(Result);
   // Weights, their packed copies and arenas are shared, and so would mostly stay.
   for (const Tensor& constant : constants_)
     bytes += sizeof(Tensor) + (constant.is_unique() ? constant.byte_size() : 0);

@@ -41,6 +41,11 @@ class Plan final : public ir::Executable {
                 const Cancellation& cancellation, ir::CallListener* listener) const override;
   size_t footprint() const override;
 
+  // For a plan without results that a call of another runs, on arrays of that one, in run_bytes() of memory.
+  void RunWithin(const Frame& outer, std::span<const Address> arguments, std::byte* memory,
+                 ir::CallListener* listener) const;
+  int64_t run_bytes() const { return arena_offset_ + memory_.arena_bytes; }
+
   std::span<const CallInfo> calls() const { return infos_; }
   std::span<const ir::OriginPtr> origins() const { return origins_; }
   int64_t arena_bytes() const { return memory_.arena_bytes; }
@@ -57,6 +62,9 @@ class Plan final : public ir::Executable {
 
   void RunIn(std::byte* memory, std::span<const Tensor* const> arguments, std::span<Tensor> results,
              const Cancellation& cancellation, ir::CallListener* listener) const;
+  // The bases of the arguments and results must be set.
+  void RunCalls(std::byte* memory, const Cancellation& cancellation, ir::CallListener* listener,
+                std::span<Tensor> results) const;
   void TimeCalls(Frame& frame, ir::CallListener& listener) const;
   void PrepareResults(intptr_t* bases, std::span<const Tensor* const> arguments,
                       std::span<Tensor> results) const;
@@ -74,6 +82,7 @@ class Plan final : public ir::Executable {
   int64_t arena_offset_ = 0;
   std::shared_ptr<ArenaPool> pool_;  // None if the stack will do.
   std::vector<Tensor> constants_;
+  size_t inner_footprint_ = 0;
   std::vector<CallInfo> infos_;
   std::vector<ir::OriginPtr> origins_;
 };

@@ -140,8 +140,7 @@ std::unique_ptr<Plan> PlanBuilder::Finish(std::span<const View> results,
   plan.scratch_offset_ = plan.tiles_offset_ + plan.tile_bytes_ * workers().count();
   plan.arena_offset_ = plan.scratch_offset_ + RoundUp(scratch_bytes_, kBufferAlignment);
   if (scratch_bytes_ > 0) plan.arena_offset_ += kScratchSlack;
-  const int64_t total = plan.arena_offset_ + plan.memory_.arena_bytes;
-  if (total > Plan::kStackBytes) plan.pool_ = ArenaPool::For(total);
+  if (plan.run_bytes() > Plan::kStackBytes) plan.pool_ = ArenaPool::For(plan.run_bytes());
   return std::move(plan_);
 }
 

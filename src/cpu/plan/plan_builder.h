@@ -21,6 +21,8 @@ class PlanBuilder {
   // `literal` must outlive the builder; the plan keeps its elements.
   View Constant(const Tensor& literal);
   Address Retain(Tensor tensor);
+  // Counts a plan that one of the calls keeps.
+  void Own(const Plan& inner) { plan_->inner_footprint_ += inner.footprint(); }
   View Allocate(DType dtype, const Dims& dims);
 
   // What the calls from now on are part of, for the profiler.

@@ -19,56 +19,71 @@ namespace hn = hwy::HWY_NAMESPACE;
 using ir::Opcode;
 using enum ir::Opcode;
 
-// An operand, a block at a time. A splat becomes one block that is read over and over.
-template <typename T>
+// Vectors that a step works on at once. A function is a long chain in which each operation waits 3 or 4
+// cycles for the one before, and a processor does not look far enough ahead to overlap more than two by
+// itself.
+inline constexpr int kTogether = 4;
+
+// An operand, a few vectors at a time. A splat becomes that many, which are read over and over.
+template <typename T, class Widest>
 class Input {
  public:
-  HWY_INLINE Input(const void* data, int64_t splats, int position, T* block)
+  HWY_INLINE Input(const void* data, int64_t splats, int position, std::byte* room)
       : data_(static_cast<const T*>(data)) {
     if ((splats >> position & 1) == 0) return;
-    const hn::CappedTag<T, kBlock> d;
-    const auto value = hn::Set(d, *data_);
-    for (size_t i = 0; i < kBlock; i += hn::Lanes(d)) hn::Store(value, d, block + i);
-    data_ = block;
+    T* copies = reinterpret_cast<T*>(room);
+    const auto value = hn::Set(D(), *data_);
+#pragma GCC unroll 4
+    for (int i = 0; i < kTogether; ++i) hn::Store(value, D(), copies + i * hn::Lanes(D()));
+    data_ = copies;
     step_ = 0;
   }
-  template <class D>
-  HWY_INLINE auto Load(D, size_t lane) const {
-    return hn::LoadU(hn::Rebind<T, D>(), data_ + lane);
-  }
-  HWY_INLINE void Advance() { data_ += step_; }
+
+  HWY_INLINE auto Load(int vector) const { return hn::LoadU(D(), data_ + vector * hn::Lanes(D())); }
+  HWY_INLINE void Advance(int vectors) { data_ += vectors * step_; }
 
  private:
+  using D = hn::Rebind<T, Widest>;
+
   const T* data_;
-  int64_t step_ = kBlock;
+  int64_t step_ = hn::Lanes(D());
 };
 
-// Stores Function::Of(operands...) for each vector, with as many lanes as a vector of `Widest` has.
-template <class Function, typename Widest, typename Out, typename... Inputs>
-HWY_INLINE void MapBlocks(Out* out, int64_t count, Inputs... inputs) {
-  const hn::CappedTag<Widest, kBlock> d;
-  for (const Out* end = out + count; out < end; out += kBlock, (inputs.Advance(), ...)) {
-#pragma GCC unroll 2
-    for (size_t lane = 0; lane < kBlock; lane += hn::Lanes(d)) {
-      hn::StoreU(Function::Of(inputs.Load(d, lane)...), hn::Rebind<Out, decltype(d)>(), out + lane);
+// Stores Function::Of(operands...) for each vector. A function that says kIsRare gets only the short loop.
+template <class Function, class D, typename Out, typename... Inputs>
+HWY_INLINE void MapBlocks(D d, Out* out, int64_t count, Inputs... inputs) {
+  const int64_t lanes = hn::Lanes(d);
+  count = (count + kBlock - 1) & -kBlock;
+  if constexpr (!requires { requires Function::kIsRare; }) {
+    for (; count >= kTogether * lanes; count -= kTogether * lanes, out += kTogether * lanes) {
+      hn::Vec<D> results[kTogether];
+#pragma GCC unroll 4
+      for (int i = 0; i < kTogether; ++i) results[i] = Function::Of(inputs.Load(i)...);
+#pragma GCC unroll 4
+      for (int i = 0; i < kTogether; ++i) hn::StoreU(results[i], d, out + i * lanes);
+      (inputs.Advance(kTogether), ...);
     }
   }
+  for (; count > 0; count -= lanes, out += lanes, (inputs.Advance(1), ...))
+    hn::StoreU(Function::Of(inputs.Load(0)...), d, out);
 }
 
+// With as many lanes as a vector of `Widest` has.
 template <class Function, typename Widest, typename Out, typename A, typename B = void, typename C = void>
 void Step(void* out, const void* a, const void* b, const void* c, int64_t count, int64_t splats) {
-  alignas(64) std::byte blocks[3][kBlock * sizeof(Widest)];
+  using D = hn::CappedTag<Widest, kBlock>;
+  const hn::Rebind<Out, D> d;
+  alignas(64) std::byte room[3][kTogether * HWY_MAX_BYTES];
   Out* results = static_cast<Out*>(out);
-  const Input<A> x(a, splats, 0, reinterpret_cast<A*>(blocks[0]));
+  const Input<A, D> x(a, splats, 0, room[0]);
   if constexpr (std::is_void_v<B>) {
-    MapBlocks<Function, Widest>(results, count, x);
+    MapBlocks<Function>(d, results, count, x);
   } else {
-    const Input<B> y(b, splats, 1, reinterpret_cast<B*>(blocks[1]));
+    const Input<B, D> y(b, splats, 1, room[1]);
     if constexpr (std::is_void_v<C>) {
-      MapBlocks<Function, Widest>(results, count, x, y);
+      MapBlocks<Function>(d, results, count, x, y);
     } else {
-      MapBlocks<Function, Widest>(results, count, x, y,
-                                  Input<C>(c, splats, 2, reinterpret_cast<C*>(blocks[2])));
+      MapBlocks<Function>(d, results, count, x, y, Input<C, D>(c, splats, 2, room[2]));
     }
   }
 }
@@ -80,19 +95,26 @@ HWY_INLINE auto BoolsOf(D d, Mask mask) {
   // TruncateTo packs neighbours together on AVX2, and Valgrind then takes the last element for uninitialised.
   if constexpr (sizeof(hn::TFromD<D>) == 4) return hn::U8FromU32(ones);
   if constexpr (sizeof(hn::TFromD<D>) == 8) return hn::TruncateTo(hn::Rebind<uint8_t, D>(), ones);
+  if constexpr (sizeof(hn::TFromD<D>) == 2)
+    return hn::DemoteTo(hn::Rebind<uint8_t, D>(), hn::BitCast(hn::RebindToSigned<D>(), ones));
+  if constexpr (sizeof(hn::TFromD<D>) == 1) return ones;
 }
 
 // Bytes as signed integers as wide as T.
 template <typename T, class V>
 HWY_INLINE auto Widened(V bytes) {
-  const auto words = hn::PromoteTo(hn::Rebind<int32_t, hn::DFromV<V>>(), bytes);
-  if constexpr (sizeof(T) == 4) return words;
-  if constexpr (sizeof(T) == 8) return hn::PromoteTo(hn::Rebind<int64_t, hn::DFromV<V>>(), words);
+  const hn::Rebind<hwy::SignedFromSize<sizeof(T)>, hn::DFromV<V>> d;
+  if constexpr (sizeof(T) == 1) return hn::BitCast(d, bytes);
+  if constexpr (sizeof(T) == 2 || sizeof(T) == 4) return hn::PromoteTo(d, bytes);
+  if constexpr (sizeof(T) == 8) return hn::PromoteTo(d, Widened<int32_t>(bytes));
 }
 
 // clang-format off
 template <Opcode kOp>
 struct Arithmetic {
+  // These branch on their lanes, so several vectors could not overlap anyway.
+  static constexpr bool kIsRare = (kOp >= kSin && kOp <= kAtan) || kOp == kPower || kOp == kAtan2;
+
   template <class V>
   static HWY_INLINE auto Of(V x) {
     const hn::DFromV<V> d;
@@ -142,8 +164,10 @@ struct Arithmetic {
     if constexpr (kOp == kAnd) return hn::And(a, b);
     if constexpr (kOp == kOr) return hn::Or(a, b);
     if constexpr (kOp == kXor) return hn::Xor(a, b);
-    if constexpr (kOp == kShiftLeft || kOp == kShiftRightLogical) {  // Of 32 bits.
-      const auto within = hn::Eq(hn::ShiftRight<5>(b), hn::Zero(d));
+    if constexpr (kOp == kShiftLeft || kOp == kShiftRightLogical || kOp == kShiftRightArithmetic) {
+      constexpr int kWidth = 8 * sizeof(hn::TFromV<V>);
+      const auto within = hn::Eq(hn::And(b, hn::Set(d, -kWidth)), hn::Zero(d));
+      if constexpr (kOp == kShiftRightArithmetic) return a >> hn::IfThenElse(within, b, hn::Set(d, kWidth - 1));
       const V count = hn::IfThenElseZero(within, b);
       return hn::IfThenElseZero(within, kOp == kShiftLeft ? a << count : a >> count);
     }
@@ -155,6 +179,20 @@ struct Arithmetic {
   }
 };
 // clang-format on
+
+template <typename T, Opcode kOp>
+constexpr StepFunction StepOf() {
+  using Out = std::conditional_t<IsCompare(kOp) || kOp == kIsFinite, uint8_t, T>;
+  using Widest = std::conditional_t<kOp == kPower, double, T>;
+  return Step<Arithmetic<kOp>, Widest, Out, T, std::conditional_t<IsUnary(kOp), void, T>>;
+}
+
+template <typename T, Opcode... kOps>
+StepFunction Among(Opcode opcode) {
+  StepFunction found = nullptr;
+  ((found = opcode == kOps ? StepOf<T, kOps>() : found), ...);
+  return found;
+}
 
 }  // namespace millrace::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -45,11 +45,24 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
           for (int64_t i = 0; i < tile.runs; ++i) {
             reader.Read(home + i * tile.count * size, input, first + i * tile.stride, tile.count);
           }
+        } else if (step.repeats) {
+          if (!tile.follows) reader.Read(home, input, first, count);
         } else if (const std::byte* run = reader.Find(input, first, touched)) {
           result = run;
         } else {
           reader.Read(home, input, first, count);
         }
+        break;
+      }
+      case Kind::kGathered: {
+        const auto& [gather, at] = lookups_[step.reader];
+        const std::byte* run =
+            kManyRuns ? nullptr : gather.Find(frame[step.input], frame[at], first * size, touched * size);
+        if (run != nullptr) result = run;
+        const int64_t bytes = tile.count * step.width * size;
+        for (int64_t i = 0; i < tile.runs && run == nullptr; ++i)
+          gather.Read(home + i * bytes, frame[step.input], frame[at], (first + i * tile.stride) * size,
+                      bytes);
         break;
       }
       case Kind::kBroadcastRows:
@@ -78,8 +91,8 @@ const std::byte* Program::RunTile(const Frame& frame, std::byte* tiles, int64_t 
 
 void Program::RunRange(const Frame& frame, std::byte* tiles, int64_t first, int64_t last,
                        intptr_t block_base) const {
-  for (; first < last; first += tile_rows_) {
-    RunSteps<false>(frame, tiles, {first, std::min(tile_rows_, last - first), 1, 0, block_base});
+  for (int64_t row = first; row < last; row += tile_rows_) {
+    RunSteps<false>(frame, tiles, {row, std::min(tile_rows_, last - row), 1, 0, block_base, row > first});
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "cpu/kernels/indexing.h"
 #include "cpu/kernels/strided_copy.h"
 #include "cpu/linear/operands.h"
 #include "cpu/plan/frame.h"
@@ -37,7 +38,15 @@ class Program {
  private:
   friend class ProgramBuilder;
 
-  enum class Kind : uint8_t { kSplat, kDense, kStrided, kElementwise, kReduceRows, kBroadcastRows };
+  enum class Kind : uint8_t {
+    kSplat,
+    kDense,
+    kStrided,
+    kGathered,
+    kElementwise,
+    kReduceRows,
+    kBroadcastRows
+  };
 
   // Step i makes value i.
   struct Step {
@@ -45,6 +54,8 @@ class Program {
     bool stored = false;
     // Whether some step touches the value in whole blocks, and so needs room after it.
     bool in_blocks = false;
+    // Whether every tile has the same elements, which a range of tiles then reads once.
+    bool repeats = false;
     int16_t operands[3] = {};
     int16_t reader = 0;
     int32_t element_size = 0;
@@ -63,6 +74,11 @@ class Program {
     int32_t ahead_row_bytes = 0;
   };
 
+  struct Lookup {
+    Gather gather;
+    Address indices;
+  };
+
   // `runs` ranges of `count` rows each, `stride` rows apart.
   struct Tile {
     int64_t first;
@@ -71,6 +87,8 @@ class Program {
     int64_t stride;
     // The base of kCurrentBlock.
     intptr_t block_base;
+    // Whether the tile before it was the last to use these homes.
+    bool follows = false;
   };
 
   void RunRange(const Frame& frame, std::byte* tiles, int64_t first, int64_t last,
@@ -80,6 +98,7 @@ class Program {
 
   std::vector<Step> steps_;
   std::vector<RangeReader> readers_;
+  std::vector<Lookup> lookups_;
   int64_t rows_ = 0;
   int64_t columns_ = 1;
   int64_t tile_rows_ = 0;

@@ -1,6 +1,7 @@
 #include "cpu/vector/program_builder.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cpu/target.h"
 
@@ -63,8 +64,20 @@ ProgramBuilder::Value ProgramBuilder::Load(const View& view, bool may_splat) {
   if (kind == Kind::kStrided) {
     nodes_[value].step.reader = static_cast<int16_t>(program_.readers_.size());
     program_.readers_.emplace_back(view.layout, view.element_size());
+    const StridedAxis outermost = view.layout.Merged()[0];
+    if (outermost.stride == 0) nodes_[value].period = view.size() / outermost.size;
   }
   return kind == Kind::kSplat ? value | kSplatMark : value;
+}
+
+ProgramBuilder::Value ProgramBuilder::Look(const Gather& gather, int64_t size, const View& table,
+                                           Address indices) {
+  const Value value = Add(Kind::kGathered, table.element_size(), size / program_.rows_);
+  nodes_[value].step.input = table.address();
+  nodes_[value].step.reader = static_cast<int16_t>(program_.lookups_.size());
+  nodes_[value].block_cycles *= 4;
+  program_.lookups_.push_back({gather, indices});
+  return value;
 }
 
 ProgramBuilder::Value ProgramBuilder::Apply(const Operation& operation, int64_t size,
@@ -107,8 +120,8 @@ void ProgramBuilder::Keep(Value value, int64_t tile_rows) {
 }
 
 void ProgramBuilder::JoinPair(Node& outer) {
-  if (outer.arity != 2 || !outer.is_vector || outer.operation.operand != DType::kF32) return;
-  for (const int side : {0, 1}) {
+  if (outer.arity > 2 || !outer.is_vector || outer.operation.operand != DType::kF32) return;
+  for (int side = 0; side < outer.arity; ++side) {
     Node& inner = nodes_[outer.step.operands[side]];
     if (inner.uses != 1 || inner.step.stored || inner.step.width != outer.step.width) continue;
     const StepFunction pair = PairStep(inner.operation.opcode, outer.operation.opcode, side == 1);
@@ -118,7 +131,7 @@ void ProgramBuilder::JoinPair(Node& outer) {
     outer.step.operands[inner.arity] = other;
     outer.step.detail = inner.step.detail | (outer.step.detail >> (1 - side) & 1) << inner.arity;
     outer.step.function = pair;
-    outer.arity = inner.arity + 1;
+    outer.arity += inner.arity - 1;
     outer.operation.opcode = Opcode::kParameter;  // So that it is not joined again.
     outer.block_cycles += inner.block_cycles - 2;
     inner.is_dropped = true;
@@ -155,12 +168,16 @@ int ProgramBuilder::AssignHomes() {
             operand.step.element_size == node.step.element_size && operand.step.width == node.step.width;
         const bool repeated =
             std::count(node.step.operands, node.step.operands + i, node.step.operands[i]) > 0;
-        if (operand.last_use == value && operand.step.kind != Kind::kSplat && is_alike == in_place &&
-            !repeated) {
+        if (operand.last_use == value && operand.step.kind != Kind::kSplat && !operand.step.repeats &&
+            is_alike == in_place && !repeated) {
           free.push_back(operand.step.home);
         }
       }
     };
+    if (node.step.repeats) {
+      node.step.home = homes++;
+      continue;
+    }
     release_operands(true);
     if (free.empty()) free.push_back(homes++);
     node.step.home = free.back();
@@ -170,7 +187,28 @@ int ProgramBuilder::AssignHomes() {
   return homes;
 }
 
-int64_t ProgramBuilder::ChooseTileRows(int homes) const {
+// A bias or a scale is the same in every tile that is a whole number of its periods. Marks those that can be
+// so together, and returns the count of rows that the tiles must then be a multiple of.
+int64_t ProgramBuilder::FindRepeats() {
+  // Each takes a home of its own in L1.
+  constexpr int kMostRepeats = 4;
+  const int64_t columns = program_.columns_;
+  int64_t unit = 1;
+  if (kept_ >= 0 || IsOneRowATile() || program_.rows_ * columns <= kMostTile) return unit;
+  int repeats = 0;
+  for (Node& node : nodes_) {
+    if (node.period == 0 || node.period > kMostTile || node.step.stored || node.step.width != columns)
+      continue;
+    const int64_t wider =
+        std::lcm(columns == 1 ? std::lcm(unit, kBlock) : unit, node.period / std::gcd(node.period, columns));
+    if (wider * columns > kMostTile || repeats++ >= kMostRepeats) continue;
+    node.step.repeats = true;
+    unit = wider;
+  }
+  return unit;
+}
+
+int64_t ProgramBuilder::ChooseTileRows(int homes, int64_t unit) const {
   if (IsOneRowATile()) return 1;
   // The homes share L1 with the lines of the arrays that stream through it.
   int64_t element_size = 1;
@@ -182,6 +220,7 @@ int64_t ProgramBuilder::ChooseTileRows(int homes) const {
   const int64_t elements =
       std::clamp(Caches().level1 * 3 / 4 / (arrays * element_size), kLeastTile, kMostTile);
   const int64_t rows = std::max<int64_t>(elements / program_.columns_, 1);
+  if (unit > 1) return std::max(rows / unit, int64_t{1}) * unit;
   // Whole blocks can be written straight to the outputs.
   return rows > kBlock ? rows / kBlock * kBlock : rows;
 }
@@ -218,8 +257,9 @@ void ProgramBuilder::SpreadPrefetches() {
 Program ProgramBuilder::Finish() {
   for (Node& node : nodes_) JoinPair(node);
   FindLifetimes();
+  const int64_t unit = FindRepeats();
   const int homes = AssignHomes();
-  if (kept_ < 0) program_.tile_rows_ = ChooseTileRows(homes);
+  if (kept_ < 0) program_.tile_rows_ = ChooseTileRows(homes, unit);
   const int64_t tile_rows = std::min(program_.tile_rows_, program_.rows_);
   int64_t home_bytes = 0;
   for (const Node& node : nodes_) {
@@ -245,6 +285,7 @@ Program ProgramBuilder::Finish() {
 bool ProgramBuilder::MayOverwrite(Value stored, Value loaded) const {
   const Node& load = nodes_[loaded & ~kSplatMark];
   const Program::Step& store = nodes_[stored].step;
+  if (load.step.kind == Kind::kGathered) return false;
   const bool is_dense = load.step.kind == Kind::kDense || (program_.rows_ == 1 && load.step.width == 1);
   return is_dense && load.last_use <= stored && load.step.element_size == store.element_size &&
          load.step.width == store.width;

@@ -17,6 +17,8 @@ class ProgramBuilder {
   // An array of the domain's size, or with one element a row. Where `may_splat`, the value may stay one
   // element that stands for all, which only Apply accepts.
   Value Load(const View& view, bool may_splat);
+  // The result of a gather, of `size` elements, from a dense table.
+  Value Look(const Gather& gather, int64_t size, const View& table, Address indices);
   // `size` is that of the domain, or its rows.
   Value Apply(const Operation& operation, int64_t size, std::span<const Value> operands);
   Value ReduceRows(ir::Combiner combiner, DType dtype, Value value);
@@ -41,6 +43,8 @@ class ProgramBuilder {
     bool is_vector = false;
     // Whether it has been joined to its user.
     bool is_dropped = false;
+    // Of a strided load: after how many elements it repeats, or 0.
+    int64_t period = 0;
     int uses = 0;
     Value last_use = 0;
     int64_t block_cycles = 0;
@@ -54,7 +58,8 @@ class ProgramBuilder {
   void JoinPair(Node& outer);
   void FindLifetimes();
   int AssignHomes();
-  int64_t ChooseTileRows(int homes) const;
+  int64_t FindRepeats();
+  int64_t ChooseTileRows(int homes, int64_t unit) const;
   void SpreadPrefetches();
 
   Program program_;

@@ -30,8 +30,11 @@ StepFunction ScalarStep(const Operation& operation);
 StepFunction VectorStep(const Operation& operation);
 // Its share of convert, and of what makes real numbers from complex ones.
 StepFunction VectorConversion(const Operation& operation);
+// Its share of arithmetic on integers and bools.
+StepFunction VectorIntegerStep(const Operation& operation);
 // In blocks of float32: outer(inner(a, b), c), or outer(c, inner(a, b)) if `swapped`, rounding after each.
-// With a unary `inner` it is outer(inner(a), b). Null unless the pair is a common one.
+// With a unary `inner` it is outer(inner(a), b), and with a unary `outer`, outer(inner(a, b)). Null unless
+// the pair is a common one.
 StepFunction PairStep(ir::Opcode inner, ir::Opcode outer, bool swapped);
 
 // These touch exactly their rows. A reduction gives one element a row, and a scan its running results.

@@ -19,18 +19,31 @@ StepFunction FindRowReduction(Opcode, DType) { return nullptr; }
 
 #else
 
-template <Opcode kOp, class D, class V>
-HWY_INLINE hn::TFromD<D> ReduceLanes(D d, V lanes) {
-  if constexpr (kOp == kAdd) return hn::GetLane(hn::SumOfLanes(d, lanes));
-  if constexpr (std::is_floating_point_v<hn::TFromD<D>>) {
-    if (!hn::AllFalse(d, hn::IsNaN(lanes))) return NAN;
+template <Opcode kOp, class D, class V, typename T = hn::TFromD<D>>
+HWY_INLINE T ReduceLanes(D d, V lanes) {
+  if constexpr (kOp == kMultiply || sizeof(T) < 4) {  // Highway has nothing for these.
+    T values[hn::MaxLanes(D())];
+    hn::StoreU(lanes, d, values);
+    T total = values[0];
+    for (size_t i = 1; i < hn::Lanes(d); ++i) total = ir::ApplyBinary<kOp>(total, values[i]);
+    return total;
+  } else if constexpr (kOp == kAdd) {
+    return hn::GetLane(hn::SumOfLanes(d, lanes));
+  } else {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (!hn::AllFalse(d, hn::IsNaN(lanes))) return NAN;
+    }
+    return hn::GetLane(kOp == kMaximum ? hn::MaxOfLanes(d, lanes) : hn::MinOfLanes(d, lanes));
   }
-  return hn::GetLane(kOp == kMaximum ? hn::MaxOfLanes(d, lanes) : hn::MinOfLanes(d, lanes));
 }
 
-// For a row of at least one vector.
-template <Opcode kOp, class D, typename T>
-HWY_INLINE T ReduceRow(D d, const T* row, int64_t length) {
+// A row of this many bytes is likely part of an array that streams from memory. The processor's own
+// prefetcher stops at the end of each page.
+constexpr int64_t kStreamingRow = 4096;
+
+// Reduces a row of at least one vector to one vector.
+template <Opcode kOp, bool kStreams = false, class D, typename T>
+HWY_INLINE hn::Vec<D> ReduceRow(D d, const T* row, int64_t length) {
   using Join = Arithmetic<kOp>;
   const int64_t lanes = hn::Lanes(d);
   auto total = hn::LoadU(d, row);
@@ -38,6 +51,9 @@ HWY_INLINE T ReduceRow(D d, const T* row, int64_t length) {
   // Each step joins four vectors among themselves first, which hides the latency and shortens the chain of
   // roundings.
   for (; i + 4 * lanes <= length; i += 4 * lanes) {
+    for (size_t ahead = 0; kStreams && ahead < 4 * sizeof(total); ahead += 64)
+      __builtin_prefetch(
+          reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(row + i) + kStreamingRow + ahead));
     total = Join::Of(
         total, Join::Of(Join::Of(hn::LoadU(d, row + i), hn::LoadU(d, row + i + lanes)),
                         Join::Of(hn::LoadU(d, row + i + 2 * lanes), hn::LoadU(d, row + i + 3 * lanes))));
@@ -47,14 +63,15 @@ HWY_INLINE T ReduceRow(D d, const T* row, int64_t length) {
     const auto overlap = hn::FirstN(d, i + lanes - length);
     total = hn::IfThenElse(overlap, total, Join::Of(total, hn::LoadU(d, row + length - lanes)));
   }
-  return ReduceLanes<kOp>(d, total);
+  return total;
 }
 
 // With the widest vector that fits in a row; false if none of 4 lanes does.
 template <Opcode kOp, class D, typename T>
 HWY_INLINE bool ReduceEachRow(D d, T* results, const T* row, int64_t rows, int64_t length) {
   if (length >= hn::Lanes(d)) {
-    for (int64_t i = 0; i < rows; ++i, row += length) results[i] = ReduceRow<kOp>(d, row, length);
+    for (int64_t i = 0; i < rows; ++i, row += length)
+      results[i] = ReduceLanes<kOp>(d, ReduceRow<kOp>(d, row, length));
     return true;
   }
   if constexpr (hn::MaxLanes(D()) > 4) return ReduceEachRow<kOp>(hn::Half<D>(), results, row, rows, length);
@@ -89,7 +106,13 @@ void ReduceRows(void* out, const void* a, const void*, const void*, int64_t rows
   const T* row = static_cast<const T*>(a);
   T* results = static_cast<T*>(out);
   const bool is_tiny = length >= 2 && length <= 4;
-  if (!is_tiny && ReduceEachRow<kOp>(hn::ScalableTag<T>(), results, row, rows, length)) return;
+  const hn::CappedTag<T, kBlock> d;
+  if (sizeof(T) >= 4 && length * sizeof(T) >= kStreamingRow) {
+    for (int64_t i = 0; i < rows; ++i, row += length)
+      results[i] = ReduceLanes<kOp>(d, ReduceRow<kOp, true>(d, row, length));
+    return;
+  }
+  if (!is_tiny && ReduceEachRow<kOp>(d, results, row, rows, length)) return;
   int64_t i = 0;
   if constexpr (std::is_floating_point_v<T>)
     i = is_tiny ? ReduceTinyRows<kOp>(results, row, rows, length) : 0;
@@ -100,8 +123,30 @@ void ReduceRows(void* out, const void* a, const void*, const void*, int64_t rows
   }
 }
 
+// As a row of parts, in which the real ones keep to the even lanes.
+template <typename T>
+void SumComplexRows(void* out, const void* a, const void*, const void*, int64_t rows, int64_t length) {
+  const hn::ScalableTag<T> d;
+  const T* row = static_cast<const T*>(a);
+  T* result = static_cast<T*>(out);
+  for (int64_t i = 0; i < rows; ++i, row += 2 * length, result += 2) {
+    T parts[hn::MaxLanes(d)];
+    const int64_t count = std::min<int64_t>(2 * length, hn::Lanes(d));
+    const T* terms = count < 2 * length ? parts : row;
+    if (count < 2 * length) hn::StoreU(ReduceRow<kAdd>(d, row, 2 * length), d, parts);
+    T re = terms[0];
+    T im = terms[1];
+    for (int64_t j = 2; j < count; j += 2) re += terms[j], im += terms[j + 1];
+    result[0] = re;
+    result[1] = im;
+  }
+}
+
 template <typename T>
 StepFunction RowReductionOf(Opcode opcode) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (opcode == kMultiply) return ReduceRows<T, kMultiply>;
+  }
   switch (opcode) {
     case kAdd: return ReduceRows<T, kAdd>;
     case kMaximum: return ReduceRows<T, kMaximum>;
@@ -116,6 +161,11 @@ StepFunction FindRowReduction(Opcode opcode, DType dtype) {
     case DType::kF64: return RowReductionOf<double>(opcode);
     case DType::kI32: return RowReductionOf<int32_t>(opcode);
     case DType::kI64: return RowReductionOf<int64_t>(opcode);
+    case DType::kI8: return RowReductionOf<int8_t>(opcode);
+    case DType::kU8: return RowReductionOf<uint8_t>(opcode);
+    case DType::kI16: return RowReductionOf<int16_t>(opcode);
+    case DType::kC64: return opcode == kAdd ? SumComplexRows<float> : nullptr;
+    case DType::kC128: return opcode == kAdd ? SumComplexRows<double> : nullptr;
     default: return nullptr;
   }
 }

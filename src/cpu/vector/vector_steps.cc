@@ -28,6 +28,32 @@ struct Choice {
   }
 };
 
+template <typename T>
+constexpr StepFunction kSelection = Step<Choice, T, T, uint8_t, T, T>;
+
+// Each lane holds a complex64.
+template <Opcode kOp>
+struct OfComplex {
+  template <class V>
+  static HWY_INLINE V Of(V first, V second) {
+    const hn::DFromV<V> d;
+    const hn::Repartition<float, decltype(d)> parts;
+    const auto a = hn::BitCast(parts, first), b = hn::BitCast(parts, second);
+    if constexpr (kOp != kMultiply) return hn::BitCast(d, Arithmetic<kOp>::Of(a, b));
+    const auto by_real = hn::DupEven(a) * b, by_imaginary = hn::DupOdd(a) * hn::Reverse2(parts, b);
+    return hn::BitCast(d, hn::OddEven(by_real + by_imaginary, by_real - by_imaginary));
+  }
+};
+
+// outer(inner(a, b)).
+template <Opcode kInner, Opcode kOuter>
+struct FunctionOf {
+  template <class V>
+  static HWY_INLINE V Of(V a, V b) {
+    return Arithmetic<kOuter>::Of(Arithmetic<kInner>::Of(a, b));
+  }
+};
+
 template <Opcode kInner, Opcode kOuter, bool kSwapped>
 struct Pair {
   template <class V>
@@ -63,20 +89,6 @@ void WithClearedTail(void* out, const void* a, const void* b, const void* c, int
   kStep(static_cast<float*>(out) + whole, operands[0], operands[1], c, kBlock, splats);
 }
 
-template <typename T, Opcode kOp>
-constexpr StepFunction StepOf() {
-  using Out = std::conditional_t<IsCompare(kOp) || kOp == kIsFinite, uint8_t, T>;
-  using Widest = std::conditional_t<kOp == kPower, double, T>;
-  return Step<Arithmetic<kOp>, Widest, Out, T, std::conditional_t<IsUnary(kOp), void, T>>;
-}
-
-template <typename T, Opcode... kOps>
-StepFunction Among(Opcode opcode) {
-  StepFunction found = nullptr;
-  ((found = opcode == kOps ? StepOf<T, kOps>() : found), ...);
-  return found;
-}
-
 // For the functions that leave rare lanes to the C library.
 template <Opcode... kOps>
 StepFunction AmongBranching(Opcode opcode) {
@@ -92,15 +104,13 @@ StepFunction FloatStep(Opcode opcode) {
                kNotEqual, kLess, kLessEqual>(opcode);
 }
 
-// Those for which the sign does not matter.
-template <typename T>
-StepFunction WordStep(Opcode opcode) {
-  return Among<T, kAdd, kSubtract, kMultiply, kAnd, kOr, kXor, kEqual, kNotEqual>(opcode);
-}
-
-template <typename T>
-StepFunction SignedStep(Opcode opcode) {
-  return Among<T, kAbs, kNegate, kMaximum, kMinimum, kLess, kLessEqual>(opcode);
+StepFunction ComplexStep(Opcode opcode) {
+  switch (opcode) {
+    case kAdd: return Step<OfComplex<kAdd>, uint64_t, uint64_t, uint64_t, uint64_t>;
+    case kSubtract: return Step<OfComplex<kSubtract>, uint64_t, uint64_t, uint64_t, uint64_t>;
+    case kMultiply: return Step<OfComplex<kMultiply>, uint64_t, uint64_t, uint64_t, uint64_t>;
+    default: return nullptr;
+  }
 }
 
 StepFunction Either(StepFunction first, StepFunction second) { return first != nullptr ? first : second; }
@@ -109,23 +119,20 @@ StepFunction FindStep(const Operation& operation) {
   const Opcode opcode = operation.opcode;
 
   if (opcode == kSelect) {
-    if (ElementSize(operation.operand) == 4) return Step<Choice, int32_t, int32_t, uint8_t, int32_t, int32_t>;
-    if (ElementSize(operation.operand) == 8) return Step<Choice, int64_t, int64_t, uint8_t, int64_t, int64_t>;
-    return nullptr;
+    switch (ElementSize(operation.operand)) {
+      case 1: return kSelection<int8_t>;
+      case 2: return kSelection<int16_t>;
+      case 4: return kSelection<int32_t>;
+      case 8: return kSelection<int64_t>;
+      default: return nullptr;
+    }
   }
   switch (operation.operand) {
     case DType::kF32:
       return Either(Either(FloatStep<float>(opcode), Among<float, kErf, kErfc>(opcode)),
                     AmongBranching<kSin, kCos, kTan, kAsin, kAcos, kAtan, kPower, kAtan2>(opcode));
     case DType::kF64: return FloatStep<double>(opcode);
-    case DType::kI32:
-      if (const StepFunction step = SignedStep<int32_t>(opcode)) return step;
-      [[fallthrough]];
-    case DType::kU32:
-      return Either(WordStep<uint32_t>(opcode), Among<uint32_t, kShiftLeft, kShiftRightLogical>(opcode));
-    case DType::kI64: return Either(SignedStep<int64_t>(opcode), WordStep<uint64_t>(opcode));
-    case DType::kU64: return WordStep<uint64_t>(opcode);
-    case DType::kBool: return Among<uint8_t, kNot, kAnd, kOr, kXor>(opcode);
+    case DType::kC64: return ComplexStep(opcode);
     default: return nullptr;
   }
 }
@@ -149,7 +156,26 @@ StepFunction GateWithin(Opcode outer) {
   return outer == kMultiply ? Step<Gate<kInner>, float, float, float, float> : nullptr;
 }
 
+template <Opcode kInner, Opcode... kOuters>
+StepFunction FunctionAmong(Opcode outer) {
+  StepFunction found = nullptr;
+  ((found = outer == kOuters ? Step<FunctionOf<kInner, kOuters>, float, float, float, float> : found), ...);
+  return found;
+}
+
+// The arithmetic costs nothing there, as a function leaves the units for it idle.
+StepFunction FindFunctionOf(Opcode inner, Opcode outer) {
+  switch (inner) {
+    case kAdd: return FunctionAmong<kAdd, kLogistic, kTanh, kSqrt, kRsqrt>(outer);
+    case kSubtract: return FunctionAmong<kSubtract, kExp>(outer);
+    case kMultiply: return FunctionAmong<kMultiply, kExp, kErf, kErfc, kTanh>(outer);
+    case kDivide: return FunctionAmong<kDivide, kLog>(outer);
+    default: return nullptr;
+  }
+}
+
 StepFunction FindPair(Opcode inner, Opcode outer, bool swapped) {
+  if (IsUnary(outer)) return FindFunctionOf(inner, outer);
   switch (inner) {
     case kAdd: return PairWithin<kAdd>(outer, swapped);
     case kSubtract: return PairWithin<kSubtract>(outer, swapped);
@@ -158,6 +184,8 @@ StepFunction FindPair(Opcode inner, Opcode outer, bool swapped) {
     case kLogistic: return GateWithin<kLogistic>(outer);
     case kTanh: return GateWithin<kTanh>(outer);
     case kErfc: return GateWithin<kErfc>(outer);
+    case kExp: return GateWithin<kExp>(outer);
+    case kSqrt: return GateWithin<kSqrt>(outer);
     default: return nullptr;
   }
 }
@@ -172,8 +200,11 @@ HWY_AFTER_NAMESPACE();
 namespace millrace::cpu {
 
 StepFunction VectorStep(const Operation& operation) {
-  if (operation.opcode == ir::Opcode::kConvert || IsComplex(operation.operand))
+  const ir::Opcode opcode = operation.opcode;
+  if (opcode == ir::Opcode::kConvert || (IsComplex(operation.operand) && IsUnary(opcode)))
     return VectorConversion(operation);
+  if ((kIntegers | kBools).Has(operation.operand) && opcode != ir::Opcode::kSelect)
+    return VectorIntegerStep(operation);
   return MILLRACE_FOR_TARGET(FindStep)(operation);
 }
 

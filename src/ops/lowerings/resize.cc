@@ -15,6 +15,8 @@ namespace {
 constexpr int64_t kMostUnrolledTaps = 8;
 // Broadcasting a row costs about as much as computing this many of its elements.
 constexpr int64_t kLeastRepeatedRow = 64;
+// So few channels fill no vector, and a weight is better stored for each than broadcast in every run.
+constexpr int64_t kMostSpreadChannels = 4;
 // Past this, float32 cannot tell pixels apart, and the taps alone would take gigabytes.
 constexpr int64_t kLargestSize = int64_t{1} << 24;
 
@@ -49,6 +51,13 @@ Taps TapsOf(const OpContext& op, int axis, int64_t input, int64_t output) {
                     op.attr("antialias").Bool());
 }
 
+Tensor ForEachChannel(const Tensor& weights, int64_t channels) {
+  Tensor spread(DType::kF32, weights.dims() + Dims{channels});
+  for (int64_t i = 0; i < weights.size(); ++i)
+    std::fill_n(spread.data<float>() + i * channels, channels, weights.data<float>()[i]);
+  return spread;
+}
+
 Value ResizeAxis(const OpContext& op, Value x, int axis, int64_t size) {
   const Taps taps = TapsOf(op, axis, x.dim(axis), size);
   if (size == x.dim(axis) && !Is(op, "ScaleAndTranslate")) return x;
@@ -57,7 +66,9 @@ Value ResizeAxis(const OpContext& op, Value x, int axis, int64_t size) {
     return Cast(Gather(x, builder.Constant(sources), axis), op.output_dtype());
   };
   const auto weights = [&](const Tensor& table) {
-    return AlignLeft(Cast(builder.Constant(table), op.output_dtype()), table.rank() + 3 - axis);
+    const bool spreads = axis == 2 && x.dim(3) > 1 && x.dim(3) <= kMostSpreadChannels;
+    const Tensor spread = spreads ? ForEachChannel(table, x.dim(3)) : table;
+    return AlignLeft(Cast(builder.Constant(spread), op.output_dtype()), table.rank() + 3 - axis);
   };
   const int64_t count = taps.sources.dim(0);
   if (count > kMostUnrolledTaps) return ReduceSum(pixels(taps.sources) * weights(taps.weights), {axis});

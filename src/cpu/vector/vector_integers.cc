@@ -1,0 +1,134 @@
+#include "cpu/target.h"
+#include "cpu/vector/steps.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/vector/vector_integers.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/vector/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace millrace::cpu::HWY_NAMESPACE {
+namespace {
+
+#if HWY_TARGET == HWY_SCALAR
+
+StepFunction FindIntegerStep(const Operation&) { return nullptr; }
+
+#else
+
+// clang-format off
+template <Opcode kOp>
+struct OnBits {
+  template <class V>
+  static HWY_INLINE V Of(V x) {
+    if constexpr (kOp == kNot) return hn::Not(x);
+    if constexpr (kOp == kPopcount) return hn::PopulationCount(x);
+  }
+};
+// clang-format on
+
+// Of int32, through float64, whose quotient is never so far out as to truncate differently.
+template <Opcode kOp>
+struct Division {
+  static constexpr bool kIsRare = true;
+
+  template <class V>
+  static HWY_INLINE V Of(V a, V b) {
+    const hn::DFromV<V> d;
+    const hn::Rebind<double, decltype(d)> wide;
+    const V all_ones = hn::Set(d, -1);
+    V quotient = hn::DemoteTo(d, hn::PromoteTo(wide, a) / hn::PromoteTo(wide, b));
+    quotient = hn::IfThenElse(hn::Eq(b, all_ones), hn::Neg(a), quotient);
+    quotient = hn::IfThenElse(hn::Eq(b, hn::Zero(d)), all_ones, quotient);
+    return kOp == kDivide ? quotient : a - quotient * b;
+  }
+};
+
+// For what no processor does on narrow lanes.
+template <class Function>
+struct InWords {
+  static constexpr bool kIsRare = true;
+
+  template <class V>
+  static HWY_INLINE V Of(V a, V b) {
+    const hn::DFromV<V> d;
+    const hn::Rebind<int32_t, decltype(d)> words;
+    const auto result = Function::Of(hn::PromoteTo(words, a), hn::PromoteTo(words, b));
+    return hn::BitCast(d, hn::TruncateTo(hn::RebindToUnsigned<decltype(d)>(),
+                                         hn::BitCast(hn::RebindToUnsigned<decltype(words)>(), result)));
+  }
+};
+
+template <class Function, typename Widest, typename T>
+constexpr StepFunction kBinary = Step<Function, Widest, T, T, T>;
+
+template <Opcode kOp, typename T>
+constexpr StepFunction WordOrWider() {
+  if constexpr (sizeof(T) < 4) return kBinary<InWords<Arithmetic<kOp>>, int32_t, T>;
+  if constexpr (sizeof(T) >= 4) return kBinary<Arithmetic<kOp>, T, T>;
+}
+
+template <Opcode kOp, typename T>
+constexpr StepFunction DivisionStep() {
+  if constexpr (sizeof(T) < 4) return kBinary<InWords<Division<kOp>>, double, T>;
+  if constexpr (std::is_same_v<T, int32_t>) return kBinary<Division<kOp>, double, T>;
+  return nullptr;
+}
+
+template <typename T>
+StepFunction IntegerStep(Opcode opcode) {
+  // Where the sign does not matter, two dtypes share a step.
+  using Bits = std::make_unsigned_t<T>;
+  using Signed = std::make_signed_t<T>;
+  switch (opcode) {
+    case kNot: return Step<OnBits<kNot>, Bits, Bits, Bits>;
+    case kPopcount: return Step<OnBits<kPopcount>, Bits, Bits, Bits>;
+    case kNegate: return StepOf<Signed, kNegate>();
+    case kAbs: return std::is_signed_v<T> ? StepOf<Signed, kAbs>() : nullptr;
+    case kMultiply: return WordOrWider<kMultiply, Bits>();
+    case kShiftLeft: return WordOrWider<kShiftLeft, Bits>();
+    case kShiftRightLogical: return WordOrWider<kShiftRightLogical, Bits>();
+    case kShiftRightArithmetic: return WordOrWider<kShiftRightArithmetic, Signed>();
+    case kDivide: return DivisionStep<kDivide, T>();
+    case kRemainder: return DivisionStep<kRemainder, T>();
+    case kMaximum:
+    case kMinimum:
+    case kLess:
+    case kLessEqual: return Among<T, kMaximum, kMinimum, kLess, kLessEqual>(opcode);
+    default: return Among<Bits, kAdd, kSubtract, kAnd, kOr, kXor, kEqual, kNotEqual>(opcode);
+  }
+}
+
+StepFunction FindIntegerStep(const Operation& operation) {
+  switch (operation.operand) {
+    case DType::kI8: return IntegerStep<int8_t>(operation.opcode);
+    case DType::kU8: return IntegerStep<uint8_t>(operation.opcode);
+    case DType::kI16: return IntegerStep<int16_t>(operation.opcode);
+    case DType::kU16: return IntegerStep<uint16_t>(operation.opcode);
+    case DType::kI32: return IntegerStep<int32_t>(operation.opcode);
+    case DType::kU32: return IntegerStep<uint32_t>(operation.opcode);
+    case DType::kI64: return IntegerStep<int64_t>(operation.opcode);
+    case DType::kU64: return IntegerStep<uint64_t>(operation.opcode);
+    // A bool is a byte that holds 0 or 1.
+    default:
+      return operation.opcode == kNot ? StepOf<uint8_t, kNot>() : IntegerStep<uint8_t>(operation.opcode);
+  }
+}
+
+#endif
+
+}  // namespace
+}  // namespace millrace::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace millrace::cpu {
+
+StepFunction VectorIntegerStep(const Operation& operation) {
+  return MILLRACE_FOR_TARGET(FindIntegerStep)(operation);
+}
+
+}  // namespace millrace::cpu
+#endif
