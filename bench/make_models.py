@@ -78,6 +78,59 @@ def train_transformer() -> Model:
     return make.training_step(keras.Model(tokens, layers.Dense(10)(layers.GlobalAveragePooling1D()(x))), (16, 40, 64))
 
 
+def translator() -> Model:
+    """A recurrent encoder and decoder, with attention between them."""
+    source = keras.Input((30, 64))
+    memory, *state = layers.LSTM(192, return_sequences=True, return_state=True)(source)
+    decoded = layers.LSTM(192, return_sequences=True)(source[:, :25], initial_state=state)
+    joined = layers.Concatenate()([decoded, layers.Attention()([decoded, memory])])
+    return make.served(keras.Model(source, layers.Dense(2000, activation="softmax")(joined)), (4, 30, 64))
+
+
+def tagger() -> Model:
+    cells = [layers.Bidirectional(layers.GRU(128, return_sequences=True)) for _ in range(2)]
+    return make.stack((1, 120, 50), *cells, layers.Dense(20, activation="softmax"))
+
+
+def wavenet() -> Model:
+    sound = keras.Input((4000, 1))
+    x, skips = layers.Conv1D(32, 2, padding="causal")(sound), []
+    for dilation in (1, 2, 4, 8, 16, 32, 64, 128):
+        signal, gate = (
+            layers.Conv1D(32, 2, padding="causal", dilation_rate=dilation, activation=activation)(x)
+            for activation in ("tanh", "sigmoid")
+        )
+        skips.append(layers.Conv1D(32, 1)(signal * gate))
+        x = x + skips[-1]
+    return make.served(keras.Model(sound, layers.Conv1D(64, 1)(layers.ReLU()(layers.Add()(skips)))), (1, 4000, 1))
+
+
+def heat_flow() -> Model:
+    def steps(u: Any) -> Any:
+        for _ in range(8):
+            wide = tf.pad(u, [[1, 1], [1, 1]])
+            u += 0.2 * (wide[2:, 1:-1] + wide[:-2, 1:-1] + wide[1:-1, 2:] + wide[1:-1, :-2] - 4 * u)
+        return u
+
+    return (500, 500), steps, []
+
+
+def k_means() -> Model:
+    def step(points: Any) -> Any:
+        nearest = tf.argmin(tf.reduce_sum(tf.square(points[:, None] - points[None, :50]), -1), 1)
+        return tf.math.unsorted_segment_mean(points, nearest, 50)
+
+    return (5000, 16), step, []
+
+
+def train_separable() -> Model:
+    parts = [keras.Input((32, 32, 3)), layers.Conv2D(24, 3, padding="same")]
+    for channels in (48, 96):
+        parts += [layers.BatchNormalization(), layers.ReLU(), layers.SeparableConv2D(channels, 3, 2, "same")]
+    model = keras.Sequential([*parts, layers.GlobalAveragePooling2D(), layers.Dense(10)])
+    return make.training_step(model, (32, 32, 32, 3))
+
+
 def batch_of_32(name: str) -> Model:
     shape, function, variables = make.WORKLOADS[name]()
     return (32, *shape[1:]), function, variables
@@ -97,6 +150,13 @@ MODELS: dict[str, Callable[[], Model]] = {
     "n_body": n_body,
     "train_mlp": train_mlp,
     "train_transformer": train_transformer,
+    "translator": translator,
+    "tagger": tagger,
+    "wavenet": wavenet,
+    "mobilenet_v3": lambda: make.image_net(keras.applications.MobileNetV3Small),
+    "heat_flow": heat_flow,
+    "k_means": k_means,
+    "train_separable": train_separable,
     "lstm_any_length": lambda: make.stack(
         (1, None, 64), layers.LSTM(128, return_sequences=True), layers.LSTM(128), layers.Dense(10)
     ),

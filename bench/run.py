@@ -36,7 +36,8 @@ Table = dict[str, Row]
 
 WORKLOADS = "mlp recommender lstm option_prices mobilenet_v2 efficientnet_b0 resnet50 bert_mini train_convnet"
 BATCHES = "mlp_batch32 lstm_batch32 mobilenet_v2_batch32 resnet50_batch32 bert_mini_batch32"
-HELD_OUT = "gru bidirectional_lstm audio_net unet densenet121 convnext odd_encoder n_body train_mlp train_transformer"
+HELD_OUT = """gru bidirectional_lstm audio_net unet densenet121 convnext odd_encoder n_body train_mlp train_transformer
+translator tagger wavenet mobilenet_v3 heat_flow k_means train_separable"""
 AVX2 = {"MILLRACE_CPU_TARGET": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "XLA_FLAGS": "--xla_cpu_max_isa=AVX2"}
 
 # A peer that takes this many times as long as the best one on a model is not timed on that model again.

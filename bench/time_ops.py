@@ -15,7 +15,8 @@ from millrace_testing import encode_attr, schema, tf
 from millrace_testing.eager import Context, Handle
 from timing import Figures, finish, median_ms, sample
 
-F32, F64, I32, C64, C128 = "float32", "float64", "int32", "complex64", "complex128"
+F16, F32, F64, C64, C128 = "float16", "float32", "float64", "complex64", "complex128"
+U8, I32, I64 = "uint8", "int32", "int64"
 
 
 @dataclass
@@ -28,8 +29,8 @@ class Random:
 
     def draw(self, seed: int) -> np.ndarray:
         rng = np.random.default_rng(seed)
-        if self.dtype == I32:
-            return rng.integers(self.limit, size=self.shape, dtype=np.int32)
+        if self.dtype in (U8, I32, I64):
+            return rng.integers(self.limit, size=self.shape, dtype=np.int32).astype(self.dtype, copy=False)
         return (rng.random(self.shape, np.float32) - 0.25).astype(self.dtype, copy=False)
 
     def __str__(self) -> str:
@@ -54,6 +55,13 @@ def products() -> Iterator[Case]:
         yield Case("MatMul", Random(dtype, (3, 1001)), Random(dtype, (999, 1001)), transpose_b=True)
         yield Case("BatchMatMulV2", Random(dtype, (5000, 4, 4)), Random(dtype, (5000, 4, 4)))
         yield Case("BatchMatMulV2", Random(dtype, (48, 77, 26)), Random(dtype, (48, 26, 77)))
+        yield Case("BatchMatMulV2", Random(dtype, (20000, 3, 3)), Random(dtype, (20000, 3, 1)))
+        yield Case("BatchMatMulV2", Random(dtype, (2000, 9, 7)), Random(dtype, (2000, 10, 7)), adj_y=True)
+        yield Case("BatchMatMulV2", Random(dtype, (3000, 1, 64)), Random(dtype, (3000, 64, 1)))
+        yield Case("MatMul", Random(dtype, (1000, 1)), Random(dtype, (1, 1000)))
+        yield Case("MatMul", Random(dtype, (1, 1_000_000)), Random(dtype, (1_000_000, 1)))
+    for dtype in (F16, I64, C64, C128):
+        yield Case("MatMul", Random(dtype, (200, 201)), Random(dtype, (201, 203)))
 
 
 def convolutions() -> Iterator[Case]:
@@ -71,6 +79,22 @@ def convolutions() -> Iterator[Case]:
     yield case("DepthwiseConv2dNative", F32, (1, 256, 256, 3), (5, 5, 3, 1))
     yield case("DepthwiseConv2dNative", F32, (1, 57, 57, 100), (3, 3, 100, 1))
     yield case("DepthwiseConv2dNative", F64, (1, 57, 57, 24), (3, 3, 24, 2))
+    yield case("Conv2D", F32, (4, 1, 4000, 16), (1, 9, 16, 16))
+    yield case("Conv2D", F32, (4, 64, 64, 32), (3, 3, 32, 2), 2)
+    yield case("Conv2D", F64, (1, 28, 28, 128), (3, 3, 128, 128))
+    same = {"strides": [1, 1, 1, 1], "padding": "SAME"}
+    for channels, multiplier in [(96, 1), (24, 2)]:
+        image, gradient = Random(F32, (8, 28, 28, channels)), Random(F32, (8, 28, 28, channels * multiplier))
+        yield Case("DepthwiseConv2dNativeBackpropFilter", image, [3, 3, channels, multiplier], gradient, **same)
+
+
+def images() -> Iterator[Case]:
+    image = Random(F32, (1, 300, 400, 3))
+    for size in ([224, 224], [600, 800]):
+        yield Case("ResizeBilinear", image, size, half_pixel_centers=True)
+        yield Case("ResizeBicubic", image, size, half_pixel_centers=True)
+        scale = np.float32([size[0] / 300, size[1] / 400])
+        yield Case("ScaleAndTranslate", image, size, scale, np.float32([0, 0]), kernel_type="lanczos3")
 
 
 def reductions() -> Iterator[Case]:
@@ -83,6 +107,17 @@ def reductions() -> Iterator[Case]:
         yield Case("Min", Random(dtype, (300_000, 3)), [0])
         yield Case("Mean", Random(dtype, (61, 127, 33)), [0, 2])
         yield Case("ArgMax", Random(dtype, (257, 1001)), 1)
+        yield Case("Prod", Random(dtype, (20_000, 30), 2), [1])
+        yield Case("Max", Random(dtype, (100_000, 7)), [1])
+        yield Case("Sum", Random(dtype, (3, 300_000)), [0])
+        yield Case("Sum", Random(dtype, (5000, 20, 5)), [1])
+        yield Case("ArgMin", Random(dtype, (100_000, 10)), 1)
+        yield Case("Max", Random(dtype, (200_001,)), [0])
+        yield Case("UnsortedSegmentSum", Random(dtype, (500_000,)), Random(I32, (500_000,), 1000), 1000)
+    for dtype in (U8, I64):
+        yield Case("Max", Random(dtype, (1001, 1003)), [1])
+        yield Case("Sum", Random(dtype, (1001, 1003)), [0])
+    yield Case("Sum", Random(C64, (1001, 1003)), [1])
     yield Case("Mean", Random(F32, (32, 49, 1280)), [1])
     yield Case("ArgMax", Random(F32, (1001, 257)), 0)
     yield Case("Cumsum", Random(F32, (301, 1001)), 1)
@@ -107,6 +142,25 @@ def movements() -> Iterator[Case]:
     yield Case("ReverseV2", Random(F32, (1001, 1003)), [0])
     yield Case("ReverseV2", Random(F32, (480, 640, 3)), [1])
     yield Case("ReverseV2", Random(F32, (480, 640, 3)), [2])
+    for dtype in (U8, F64):
+        yield Case("ReverseV2", Random(dtype, (480, 640, 3)), [1])
+        yield Case("ReverseV2", Random(dtype, (480, 640, 3)), [2])
+        yield Case("Transpose", Random(dtype, (480, 640, 3)), [2, 0, 1])
+        yield Case("Transpose", Random(dtype, (480, 640, 3)), [1, 0, 2])
+    yield Case("ReverseV2", Random(U8, (1001, 1003)), [1])
+    yield Case("ReverseV2", Random(F32, (300, 400, 5)), [1])
+    yield Case("Transpose", Random(F32, (20_000, 3, 3)), [0, 2, 1])
+    yield Case("Transpose", Random(F32, (7, 9, 11, 13, 15)), [4, 2, 0, 3, 1])
+    yield Case("GatherV2", Random(F32, (100_000, 5)), Random(I32, (2,), 5), 1)
+    yield Case("GatherV2", Random(F32, (500, 1000)), Random(I32, (500, 200), 1000), 1, batch_dims=1)
+
+
+def integers() -> Iterator[Case]:
+    for dtype in (U8, I32, I64):
+        for op in ("AddV2", "Mul", "Maximum", "RightShift", "Less"):
+            yield Case(op, Random(dtype, (300_000,)), Random(dtype, (300_000,), 7))
+        for op in ("FloorDiv", "FloorMod"):
+            yield Case(op, Random(dtype, (300_000,)), np.array(7, dtype))
 
 
 def transforms() -> Iterator[Case]:
@@ -115,6 +169,13 @@ def transforms() -> Iterator[Case]:
     yield Case("FFT", Random(C128, (64, 1024)))
     yield Case("FFT2D", Random(C64, (255, 256)))
     yield Case("RFFT", Random(F32, (100, 400)), [400])
+    for shape in [(4096,), (3, 30_000), (2000, 32), (16, 8192)]:
+        yield Case("IFFT", Random(C64, shape))
+    yield Case("FFT", Random(C128, (1 << 16,)))
+    yield Case("FFT3D", Random(C64, (32, 32, 32)))
+    yield Case("RFFT", Random(F32, (200, 1024)), [1024])
+    yield Case("RFFT2D", Random(F32, (512, 512)), [512, 512])
+    yield Case("IRFFT", Random(C64, (200, 257)), [512])
     for dtype in (F32, F64, I32):
         for rows, length, k in [(1, 10, 3), (64, 1001, 5), (1, 1_000_000, 100), (33, 2000, 2000), (20_000, 8, 2)]:
             yield Case("TopKV2", Random(dtype, (rows, length), 1 << 30), k)
@@ -149,7 +210,7 @@ def measure(context: Context, case: Case, seconds: float) -> Figures:
 
 def main(seconds: str, *parts: str) -> None:
     context = Context()
-    cases = [*products(), *convolutions(), *reductions(), *movements(), *transforms()]
+    cases = [*products(), *convolutions(), *images(), *reductions(), *movements(), *integers(), *transforms()]
     chosen = [case for case in cases if not parts or any(part in case.name for part in parts)]
     finish({case.name: measure(context, case, float(seconds)) for case in sorted(chosen, key=lambda case: case.op)})
 
