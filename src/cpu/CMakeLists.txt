@@ -17,7 +17,3 @@ millrace_layer(cpu FAST LIBRARIES millrace_highway)
 # one step past the end of a strided walk over complex numbers.
 file(GLOB linear_kernels CONFIGURE_DEPENDS linear/*_kernels.cc)
 set_source_files_properties(${linear_kernels} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
-# On x86, GCC otherwise leaves the four vectors of a step one after another; see kTogether.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(vector/vector_steps.cc PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
-endif()

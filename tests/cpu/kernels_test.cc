@@ -92,8 +92,13 @@ TEST(Program, DoesEveryIntegerOperationOnEveryWidth) {
         {values.ConvertedTo(dtype)},
         [](const Values& x) {
           const Value column = ExpandDims(x[0], 1);
-          Values results = {Select(column < x[0], column, x[0])};
-          for (const ir::Opcode opcode : {kAbs, kNegate, kNot, kPopcount})
+          Values results = {Select(column < x[0], column, x[0]),
+                            Cast(x[0], DType::kU32),
+                            Cast(x[0], DType::kI64),
+                            ShiftLeft(x[0], 13) | ShiftRightLogical(x[0], 19),
+                            ShiftRightLogical(x[0], 0) | ShiftLeft(x[0], 32),
+                            ShiftLeft(x[0], x[0]) | ShiftRightLogical(x[0], 32 - x[0])};
+          for (const ir::Opcode opcode : {kAbs, kNegate, kSign, kNot, kPopcount})
             results.push_back(Unary(opcode, x[0]));
           for (const ir::Opcode opcode : {kAdd, kSubtract, kMultiply, kDivide, kRemainder, kMaximum, kMinimum,
                                           kAnd, kOr, kXor, kShiftLeft, kShiftRightArithmetic,
@@ -112,6 +117,17 @@ TEST(Program, ReadsARepeatedOperandOnceForManyTiles) {
                     [](const Values& x) {
                       return Values{Maximum(x[0] * x[1] + x[2], x[1]), ReduceMax(x[0] * x[1], {1})};
                     });
+  }
+}
+
+TEST(Program, ReadsTheRowsOfAStencilWhereTheyLie) {
+  for (const int64_t width : {256, 301, 2500}) {
+    ExpectAgreement({Floats({12, width + 1}), Floats({10, width})}, [&](const Values& x) {
+      const auto shifted = [&](int64_t down, int64_t across) {
+        return Slice(x[0], {down, across}, {10, width});
+      };
+      return Values{Reverse(shifted(0, 0), {0}) * shifted(2, 1) + shifted(1, 0) - -x[1]};
+    });
   }
 }
 

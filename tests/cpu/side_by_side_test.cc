@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "cpu/compile.h"
 #include "cpu/harness.h"
 #include "ir/interpreter.h"
@@ -30,7 +32,7 @@ Value Recurrent(Value sequence, uint64_t seed = 2,
   return Repeat(static_cast<int>(sequence.dim(0)), {ZerosLike(sequence), start, sequence},
                 [&](const Values& x) {
                   const Value zero = ZerosLike(x[0]);
-                  const Value next = after_step(Dense(x[2], kUnits, seed) + Gather(x[3], x[0]));
+                  const Value next = after_step(Dense(x[2], sequence.dim(2), seed) + Gather(x[3], x[0]));
                   return Values{DynamicUpdateSlice(x[1], ExpandDims(next, 0), {x[0], zero, zero}), next};
                 })[0];
 }
@@ -60,6 +62,13 @@ class Case {
       if (cpu::IsRecurrentCell(*x) && cpu::FindLoopPieces(*cpu::LoopAlone(*x), 2)) return true;
     }
     return false;
+  }
+
+  bool ReplicatesALoop() const {
+    const auto is_replicated = [&](const auto& x) {
+      return cpu::IsRecurrentCell(*x) && cpu::FindReplicas(*optimized_, *x, 2);
+    };
+    return std::any_of(optimized_->instructions().begin(), optimized_->instructions().end(), is_replicated);
   }
 
   bool PairsLoops() const {
@@ -130,6 +139,22 @@ TEST(SideBySide, LoopsArePairedUnlessOneNeedsTheOther) {
   const Case stacked({Floats({24, 1, kUnits})},
                      [](const Values& x) { return Values{Recurrent(Sin(Recurrent(x[0])), 3)}; });
   EXPECT_FALSE(stacked.PairsLoops());
+}
+
+TEST(SideBySide, ReplicasOfALoopGiveOneAnswerHoweverTheyKeepPace) {
+  for (const int64_t batch : {1, 3}) {
+    const Case network({Floats({40, batch, 264})}, [](const Values& x) { return Values{Recurrent(x[0])}; });
+    EXPECT_TRUE(network.ReplicatesALoop());
+    network.ExpectOneAnswer();
+    // Callers that compete for the pool leave some replicas late, and some without a thread.
+    const Tensor expected = network.Run(1)[0];
+    std::vector<std::jthread> callers;
+    for (int i = 0; i < 3; ++i) {
+      callers.emplace_back([&, i] {
+        for (int run = 0; run < 10 * (i + 1); ++run) EXPECT_TRUE(Identical(network.Run(2 + i)[0], expected));
+      });
+    }
+  }
 }
 
 TEST(SideBySide, AFailedCheckNamesItsPlaceInTheWholeBatch) {

@@ -129,6 +129,13 @@ TEST(DropEmptyWork, ReadsNothing) {
                   "main { x = f32[1] parameter(0)  y = f32[] reduce(x), dimensions={0}, combiner=add }");
 }
 
+TEST(SimplifyArithmetic, OnlyAnUnsignedDivisionIsAShift) {
+  ExpectRewrite(SimplifyArithmetic, WithNumber("divide", "8", "u32"),
+                WithNumber("shift-right-logical", "3", "u32"));
+  ExpectNoRewrite(SimplifyArithmetic, WithNumber("divide", "8", "s32"));
+  ExpectNoRewrite(SimplifyArithmetic, WithNumber("divide", "6", "u32"));
+}
+
 TEST(PoolBeforeMixing, NeedsASumAndFiniteWeights) {
   const auto pooled = [](std::string_view weight, std::string_view combiner) {
     return fmt::format(R"(main {{

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "cpu/linear/product_schedule.h"
+#include "cpu/plan/replicas.h"
 #include "cpu/target.h"
 #include "passes/trip_count.h"
 
@@ -86,12 +87,15 @@ std::optional<BatchPieces> FindPieces(const ir::Computation& computation, int64_
   return BatchPieces{std::move(*split), count};
 }
 
-// Of all its iterations, or 0 if those cannot be counted.
-double LoopFlops(const ir::Computation& computation, const Instruction& x) {
+// 0 if they cannot be counted.
+int64_t MostIterations(const ir::Computation& computation, const Instruction& loop) {
   ir::Builder draft(computation);
-  const passes::Loop loop({&draft, &x});
-  const std::optional<passes::TripCount> trips = passes::CountTrips(loop);
-  return trips ? static_cast<double>(trips->most) * Products(loop.body()).flops : 0;
+  const std::optional<passes::TripCount> trips = passes::CountTrips(passes::Loop({&draft, &loop}));
+  return trips ? trips->most : 0;
+}
+
+double LoopFlops(const ir::Computation& computation, const Instruction& loop) {
+  return static_cast<double>(MostIterations(computation, loop)) * Products(*loop.attributes.callees[1]).flops;
 }
 
 bool MakeAPair(const ir::Computation& computation, const Instruction& a, const Instruction& b, int workers) {
@@ -188,6 +192,46 @@ std::optional<BatchPieces> FindLoopPieces(const ir::Computation& loop, int worke
     results.push_back({axis >= 0 && result->type.dims[axis] == rows ? axis : -1});
   }
   return FindPieces(loop, rows, results, workers);
+}
+
+bool IsWorthSharing(const Instruction& x) {
+  // Half of this is a third of a microsecond of L2, which is about what the message costs.
+  constexpr int64_t kLeastWeights = 16384;
+  // Each of four replicas gets a panel at least.
+  constexpr int64_t kLeastColumns = 256;
+  return x.opcode == Opcode::kDot && x.operands[1]->is_constant && x.type.dims.back() >= kLeastColumns &&
+         x.operand_type(1).size() >= kLeastWeights;
+}
+
+std::optional<LoopReplicas> FindReplicas(const ir::Computation& computation, const Instruction& loop,
+                                         int workers) {
+  // Threads would share out a larger value, where replicas each compute it all.
+  constexpr int64_t kMostElements = 8192;
+  // The log holds every product of the loop.
+  constexpr double kMostLoggedElements = 1 << 22;
+  const ir::Computation& body = *loop.attributes.callees[1];
+  const Accesses accesses(body, {});
+  double shared_flops = 0;
+  double shared_elements = 0;
+  for (const auto& x : body.instructions()) {
+    const bool computes = accesses[x.get()].source == x.get() && !x->operands.empty() &&
+                          x->opcode != Opcode::kDynamicUpdateSlice;
+    const bool is_heavy = x->opcode == Opcode::kConvolution || !x->attributes.callees.empty();
+    if (is_heavy || (computes && x->type.size() > kMostElements)) return std::nullopt;
+    if (!IsWorthSharing(*x) || x->type.size() == 0) continue;
+    shared_flops += static_cast<double>(Flops(*x));
+    shared_elements += static_cast<double>(x->type.size());
+  }
+  const Products products(body);
+  const int count = std::min(workers, Replica::kMostReplicas);
+  const auto iterations = static_cast<double>(MostIterations(computation, loop));
+  // Weights that stream from memory hide the meetings, and are better shared among all threads.
+  if (shared_flops < 0.75 * products.flops || shared_flops * iterations < kLeastFlops ||
+      shared_elements * iterations > kMostLoggedElements ||
+      products.weight_bytes > static_cast<double>(2 * count * Caches().level2)) {
+    return std::nullopt;
+  }
+  return LoopReplicas{count, static_cast<int64_t>(iterations)};
 }
 
 void PairLoops(const ir::Computation& computation, const Accesses& accesses, int workers,

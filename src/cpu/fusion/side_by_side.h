@@ -27,6 +27,17 @@ ir::ComputationPtr LoopAlone(const ir::Instruction& loop);
 // Whether the loop is of the kind that FindLoopPieces or PairLoops could take.
 bool IsRecurrentCell(const ir::Instruction& loop);
 
+// For a cell that has no rows to spare: how many threads should each run it all, sharing out only the columns
+// of its products, and the most iterations. See Replica.
+struct LoopReplicas {
+  int count;
+  int64_t iterations;
+};
+std::optional<LoopReplicas> FindReplicas(const ir::Computation& computation, const ir::Instruction& loop,
+                                         int workers);
+// Whether it is a product whose columns replicas should share out.
+bool IsWorthSharing(const ir::Instruction& x);
+
 // Where two loops of about the same cost do not depend on each other, as in a bidirectional layer, moves the
 // first to just before the second and sets its `runs_beside_next`.
 void PairLoops(const ir::Computation& computation, const Accesses& accesses, int workers,

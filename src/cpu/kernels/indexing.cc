@@ -14,9 +14,17 @@ template <typename Index, int64_t kBytes>
 void GatherRows(std::byte* out, const std::byte* table, const std::byte* indices, int64_t count,
                 int64_t extent, int64_t row_bytes) {
   const int64_t bytes = kBytes != 0 ? kBytes : row_bytes;
-  for (int64_t j = 0; j < count; ++j) {
-    const int64_t index = std::clamp<int64_t>(reinterpret_cast<const Index*>(indices)[j], 0, extent - 1);
-    std::memcpy(out + j * bytes, table + index * bytes, bytes);
+  // A pixel moves with the bytes after it in one go, unless it is the last of its array.
+  constexpr bool kSpills = kBytes == 3 || kBytes == 12;
+  const uint64_t safe_rows = extent - kSpills;
+#pragma GCC unroll 2
+  for (int64_t j = 0; j < count; ++j, out += bytes) {
+    const int64_t index = reinterpret_cast<const Index*>(indices)[j];
+    if (static_cast<uint64_t>(index) < safe_rows && (!kSpills || j + 1 < count)) [[likely]] {
+      std::memcpy(out, table + index * bytes, kSpills ? kBytes / 3 * 4 : bytes);
+    } else {
+      std::memcpy(out, table + std::clamp<int64_t>(index, 0, extent - 1) * bytes, bytes);
+    }
   }
 }
 
@@ -41,6 +49,9 @@ template <typename T, ir::Combiner kCombiner>
 void JoinElements(std::byte* out, const int64_t* to, const std::byte* updates, const int64_t* from,
                   int64_t count, int64_t row_size) {
   for (int64_t j = 0; j < count; ++j) {
+    // A maximum branches, which would keep the processor from fetching several rows at once.
+    constexpr int64_t kAhead = 16;
+    __builtin_prefetch(reinterpret_cast<T*>(out) + to[std::min(j + kAhead, count - 1)] * row_size);
     T* row = reinterpret_cast<T*>(out) + to[j] * row_size;
     const T* update = reinterpret_cast<const T*>(updates) + from[j] * row_size;
     int64_t i = 0;
@@ -105,22 +116,23 @@ void Gather::Run(std::byte* out, const std::byte* table, const std::byte* indice
   });
 }
 
-const std::byte* Gather::Find(const std::byte* table, const std::byte* indices, int64_t first,
-                              int64_t bytes) const {
+const std::byte* Gather::Find(const std::byte* table, const std::byte* indices, int64_t first, int64_t bytes,
+                              int64_t touched) const {
   const int64_t row = first / row_bytes_;
   if (first % row_bytes_ + bytes > row_bytes_) return nullptr;
   const int64_t index =
       std::clamp<int64_t>(IndexAt(indices, index_size_ == 8, row % index_count_), 0, extent_ - 1);
-  return table + (row / index_count_ * extent_ + index) * row_bytes_ + first % row_bytes_;
+  const int64_t offset = (row / index_count_ * extent_ + index) * row_bytes_ + first % row_bytes_;
+  return offset + touched <= outer_ * extent_ * row_bytes_ ? table + offset : nullptr;
 }
 
 void Gather::Read(std::byte* out, const std::byte* table, const std::byte* indices, int64_t first,
                   int64_t bytes) const {
   const int64_t head = std::min(bytes, RoundUp(first, row_bytes_) - first);
   const int64_t tail = (bytes - head) % row_bytes_;
-  if (head > 0) std::memcpy(out, Find(table, indices, first, head), head);
+  if (head > 0) std::memcpy(out, Find(table, indices, first, head, head), head);
   CopyRows(out + head, table, indices, (first + head) / row_bytes_, (first + bytes) / row_bytes_);
-  if (tail > 0) std::memcpy(out + bytes - tail, Find(table, indices, first + bytes - tail, tail), tail);
+  if (tail > 0) std::memcpy(out + bytes - tail, Find(table, indices, first + bytes - tail, tail, tail), tail);
 }
 
 Scatter::Scatter(ir::Combiner combiner, DType dtype, DType index_type, int64_t extent, int64_t index_count,

@@ -15,8 +15,11 @@ class Gather {
 
   void Run(std::byte* out, const std::byte* table, const std::byte* indices, const Workers& workers) const;
 
-  // Where a range of the result's bytes lies in the table, if it is part of one row; otherwise null.
-  const std::byte* Find(const std::byte* table, const std::byte* indices, int64_t first, int64_t bytes) const;
+  int64_t row_bytes() const { return row_bytes_; }
+  // Where a range of the result's bytes lies in the table, if it is part of one row and `touched` bytes may
+  // be read from there; otherwise null.
+  const std::byte* Find(const std::byte* table, const std::byte* indices, int64_t first, int64_t bytes,
+                        int64_t touched) const;
   void Read(std::byte* out, const std::byte* table, const std::byte* indices, int64_t first,
             int64_t bytes) const;
 

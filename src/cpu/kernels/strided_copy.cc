@@ -111,6 +111,7 @@ void StridedCopy::Run(std::byte* to, const std::byte* from, const Workers& worke
 RangeReader::RangeReader(const Layout& layout, int64_t element_size)
     : axes_(layout.Merged()), element_size_(element_size), copy_(BlockCopyFor(element_size)) {
   while (axes_.size() < 2) axes_.insert(axes_.begin(), {1, 1});
+  for (const StridedAxis& axis : axes_) end_ += (axis.size - 1) * std::max<int64_t>(axis.stride, 0);
 }
 
 int64_t RangeReader::OffsetOfRow(int64_t row) const {
@@ -120,12 +121,14 @@ int64_t RangeReader::OffsetOfRow(int64_t row) const {
   return offset + row * axes_[0].stride;
 }
 
-const std::byte* RangeReader::Find(const std::byte* from, int64_t first, int64_t count) const {
+const std::byte* RangeReader::Find(const std::byte* from, int64_t first, int64_t count,
+                                   int64_t touched) const {
   const StridedAxis& columns = axes_.back();
   if (columns.stride != 1 || count > columns.size) return nullptr;
   const int64_t column = first % columns.size;
   if (column + count > columns.size) return nullptr;
-  return from + (OffsetOfRow(first / columns.size) + column) * element_size_;
+  const int64_t offset = OffsetOfRow(first / columns.size) + column;
+  return offset + touched <= end_ ? from + offset * element_size_ : nullptr;
 }
 
 void RangeReader::Read(std::byte* to, const std::byte* from, int64_t first, int64_t count) const {

@@ -40,8 +40,9 @@ class RangeReader {
  public:
   RangeReader(const Layout& layout, int64_t element_size);
 
-  // Where the range lies, if it is one run in memory; otherwise null.
-  const std::byte* Find(const std::byte* from, int64_t first, int64_t count) const;
+  // Where the range lies, if it is one run in memory from which `touched` elements may be read; otherwise
+  // null.
+  const std::byte* Find(const std::byte* from, int64_t first, int64_t count, int64_t touched) const;
   void Read(std::byte* to, const std::byte* from, int64_t first, int64_t count) const;
 
  private:
@@ -49,6 +50,8 @@ class RangeReader {
 
   StridedAxes axes_;  // Two or more.
   int64_t element_size_;
+  // Just past the element that lies last in memory.
+  int64_t end_ = 1;
   BlockCopy copy_;
 };
 

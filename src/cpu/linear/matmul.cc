@@ -58,6 +58,14 @@ class MatMul::Plan {
   }
   void Run(const Operands& operands, const Workers& workers) const;
 
+  bool CanRunColumns() const {
+    return packed_ && batch_ == 1 && schedule_.slices == 1 && schedule_.row_blocks == 1;
+  }
+  void RunColumns(const Operands& operands, Range columns) const {
+    RunJob(operands, {0, 0, {0, rows_}, columns, 0});
+  }
+  int64_t column_unit() const { return schedule_.column_unit; }
+
  private:
   // A block of the output, summed over one slice of the depth.
   struct Job {
@@ -299,7 +307,7 @@ MatMul::Plan::Job MatMul::Plan::JobAt(int64_t item, int worker) const {
   const int64_t row_block = take(schedule_.row_blocks);
   if (!schedule_.by_rows) column_block = take(schedule_.column_blocks);
   const int64_t slice = take(schedule_.slices);
-  return {item, slice, Piece(rows_, kTileRows, schedule_.row_blocks, row_block),
+  return {item, slice, Piece(rows_, schedule_.row_unit, schedule_.row_blocks, row_block),
           Piece(shape_.columns, schedule_.column_unit, schedule_.column_blocks, column_block), worker};
 }
 
@@ -440,6 +448,14 @@ void MatMul::Plan::Announce(const Operands& operands, const Job& job) const {
 
 MatMul::MatMul(const MatMulShape& shape, const ConstantWeights& weights, const Workers& workers)
     : plan_(std::make_shared<Plan>(shape, weights, workers)) {}
+
+bool MatMul::CanRunColumns() const { return plan_->CanRunColumns(); }
+
+void MatMul::RunColumns(const Operands& operands, int64_t first, int64_t count) const {
+  plan_->RunColumns(operands, {first, count});
+}
+
+int64_t MatMul::column_unit() const { return plan_->column_unit(); }
 
 size_t MatMul::ScratchBytes(int workers) const { return plan_->ScratchBytes(workers); }
 

@@ -45,6 +45,13 @@ class MatMul {
   size_t ScratchBytes(int workers) const;
   void Run(const Operands& operands, const Workers& workers) const;
 
+  // Whether it is one small matrix times constant weights, which is what RunColumns takes.
+  bool CanRunColumns() const;
+  // Those columns of the output, with the bits that Run gives them. The first must be a multiple of
+  // column_unit().
+  void RunColumns(const Operands& operands, int64_t first, int64_t count) const;
+  int64_t column_unit() const;
+
  private:
   class Plan;
   std::shared_ptr<const Plan> plan_;

@@ -45,6 +45,35 @@ HWY_NOINLINE void StoreRagged(const Vector<T> (*vectors)[kTileRows], int64_t row
   }
 }
 
+template <typename T>
+HWY_INLINE void PrefetchToWrite(const T& element) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // Highway's targets do not name this instruction, so the builtin would ask only to read.
+  asm volatile("prefetchw %0" : : "m"(element));
+#else
+  __builtin_prefetch(&element, 1);
+#endif
+}
+
+// Asks for what StoreTile will touch, so that it comes while the sums are made. Those lines may belong to
+// whichever core last used that part of the arena, and then take several hundred cycles.
+template <typename T, int kRows, int kVectors>
+HWY_INLINE void PrefetchTile(const Destination& to, const int64_t* rows, int64_t first_column, int64_t end) {
+  constexpr int64_t kStep = std::min<int64_t>(kCacheLine / sizeof(T), kVectors * kLanes<T>);
+  MILLRACE_UNROLL for (int64_t reach = kStep; reach <= kVectors * kLanes<T>; reach += kStep) {
+    const int64_t column = std::min(first_column + reach, end) - 1;
+    const T* out = static_cast<const T*>(to.out) + column;
+    KeepInRegister(out);
+    MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) PrefetchToWrite(out[rows[r]]);
+    // To a single row, what a recurrent cell adds in each step is a bias.
+    if (kRows == 1 && to.bias != nullptr) __builtin_prefetch(static_cast<const T*>(to.bias) + column);
+    if (to.addend == nullptr) continue;
+    const T* addend = static_cast<const T*>(to.addend) + column;
+    KeepInRegister(addend);
+    MILLRACE_UNROLL for (int r = 0; r < kRows; ++r) __builtin_prefetch(addend + rows[r]);
+  }
+}
+
 // The microkernel. A tile is kRows by kPanels panels, of which it uses kVectors vectors each.
 template <typename T, int kRows, int kVectors, int kPanels = 1>
 void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
@@ -59,6 +88,7 @@ void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
   for (int64_t column = strip.first_column; column < strip.last_column; column += kWidth * kLanes<T>) {
     Vector<T> sums[kRows][kWidth];
     ClearTile<T>(sums);
+    PrefetchTile<T, kRows, kWidth>(block.to, block.out_rows + strip.row, column, strip.last_column);
     const T* right = panel;
     uintptr_t fetch = reinterpret_cast<uintptr_t>(panel) + strip.fetch_start;
     for (int64_t segment = 0; segment < block.segment_count; ++segment) {

@@ -60,6 +60,8 @@ ProductSchedule::ProductSchedule(const ProductSizes& sizes, int workers) {
     slices = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(most)));
   }
   CutOutput(sizes, workers);
+  // Tiles of 5 and 6 rows make up any count from 20 on, so such blocks may be equal to within a row.
+  if (sizes.rows >= 4 * kTileRows * row_blocks) row_unit = 1;
 }
 
 void ProductSchedule::CutDepth(const ProductSizes& sizes) {

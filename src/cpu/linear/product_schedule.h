@@ -44,6 +44,7 @@ struct ProductSchedule {
   // A small output with a long depth is summed in this many slices, which are then added up.
   int64_t slices = 1;
   int64_t row_blocks = 1;
+  int64_t row_unit = kTileRows;
   int64_t column_blocks = 1;
   int64_t column_unit = 1;
   // A block's columns are done this many at a time.

@@ -155,7 +155,7 @@ std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& com
   layouts.reserve(arguments.size());
   for (const View& argument : arguments) layouts.push_back(argument.layout);
   const Accesses accesses(computation, layouts);
-  Scope scope(plan, accesses, computation.size());
+  Scope scope(plan, computation, accesses);
   for (const auto& x : computation.instructions()) {
     if (x->opcode == Opcode::kParameter) scope.Bind(*x, arguments[x->attributes.number]);
     if (x->opcode == Opcode::kConstant) scope.Bind(*x, plan.Constant(x->literal));

@@ -1,4 +1,5 @@
 #include "cpu/lowering/product_call.h"
+#include "cpu/lowering/shared_product.h"
 
 namespace millrace::cpu {
 namespace {
@@ -17,8 +18,13 @@ void EmitProduct(Scope& scope, const Group& group, const View& input, Linear lin
   call.Emit(scratch_bytes, [linear = std::move(linear), finishing = std::move(finishing), left, right,
                             left_scale, to = out.address()](Frame& frame) {
     const BoundFinishing bound(finishing, frame);
-    linear.Run({frame[left], frame[right], frame[to], frame.scratch, bound.epilogue(), frame[left_scale]},
-               frame.workers);
+    const Operands operands = {frame[left],   frame[right],     frame[to],
+                               frame.scratch, bound.epilogue(), frame[left_scale]};
+    if constexpr (std::is_same_v<Linear, SharedProduct>) {
+      linear.Run(operands, frame);
+    } else {
+      linear.Run(operands, frame.workers);
+    }
   });
 }
 
@@ -31,7 +37,13 @@ void LowerProduct(Scope& scope, const Group& group) {
   if (product.anchor->opcode == ir::Opcode::kDot) {
     const MatMulShape shape =
         ShapeOfDot(left, scope[product.right()], Layout::Dense(product.anchor->type.dims));
-    EmitProduct(scope, group, left, MatMul(shape, WeightsOf(scope, product), plan.workers()));
+    const MatMul whole(shape, WeightsOf(scope, product), plan.workers());
+    if (plan.is_replicated() && IsWorthSharing(*product.anchor) && whole.CanRunColumns()) {
+      const int64_t rows = product.anchor->type.size() / shape.columns;
+      EmitProduct(scope, group, left, SharedProduct(whole, shape.dtype, rows, shape.columns));
+    } else {
+      EmitProduct(scope, group, left, whole);
+    }
   } else {
     EmitProduct(scope, group, plan.Dense(left),
                 Convolution(ShapeOfConvolution(scope, product), WeightsOf(scope, product), plan.workers()));

@@ -14,8 +14,8 @@ namespace millrace::cpu {
 // Where the values of one computation are, while its groups are being turned into calls.
 class Scope {
  public:
-  Scope(PlanBuilder& plan, const Accesses& accesses, size_t instructions)
-      : plan(plan), accesses(accesses), places_(instructions) {}
+  Scope(PlanBuilder& plan, const ir::Computation& computation, const Accesses& accesses)
+      : plan(plan), computation(computation), accesses(accesses), places_(computation.size()) {}
 
   View operator[](const ir::Instruction* x) const {
     const Access& access = accesses[x];
@@ -35,6 +35,7 @@ class Scope {
   }
 
   PlanBuilder& plan;
+  const ir::Computation& computation;
   const Accesses& accesses;
   // The results of loops and conditionals.
   std::unordered_map<const ir::Instruction*, std::vector<View>> tuples;

@@ -4,6 +4,8 @@
 
 #include "cpu/linear/addressing.h"
 #include "cpu/lowering/scope.h"
+#include "cpu/lowering/shared_product.h"
+#include "cpu/plan/replicas.h"
 
 namespace millrace::cpu {
 namespace {
@@ -14,8 +16,9 @@ struct Task {
   std::vector<View> arrays;
 };
 
-std::shared_ptr<const Plan> PlanOf(const ir::Computation& computation, std::span<const View> arrays) {
-  PlanBuilder plan{Workers(1)};
+std::shared_ptr<const Plan> PlanOf(const ir::Computation& computation, std::span<const View> arrays,
+                                   bool is_replicated = false) {
+  PlanBuilder plan(Workers(1), is_replicated);
   std::vector<View> views;
   for (const View& array : arrays) {
     views.push_back(plan.Argument({array.dtype, array.dims()}).With({array.dims(), array.layout.strides}));
@@ -27,7 +30,9 @@ std::shared_ptr<const Plan> PlanOf(const ir::Computation& computation, std::span
   return plan.Finish({}, {});
 }
 
-void EmitTasks(PlanBuilder& plan, const std::vector<Task>& tasks) {
+// With a log, the tasks are replicas.
+void EmitTasks(PlanBuilder& plan, const std::vector<Task>& tasks,
+               const View& log = {DType::kU8, {}, Layout::Dense({0})}) {
   struct Call {
     std::shared_ptr<const Plan> plan;
     std::vector<Address> arguments;
@@ -45,12 +50,18 @@ void EmitTasks(PlanBuilder& plan, const std::vector<Task>& tasks) {
   }
   plan.NeedsScratch(worker_bytes * std::min<int64_t>(plan.workers().count(), std::ssize(tasks)));
   plan.memory().NoteMayFail();
-  plan.Emit([calls = std::move(calls), worker_bytes](Frame& frame) {
-    frame.workers.For(std::ssize(calls), [&](int64_t task, int worker) {
-      calls[task].plan->RunWithin(frame, calls[task].arguments, frame.scratch + worker * worker_bytes,
-                                  worker == 0 ? frame.listener : nullptr);
-    });
-  });
+  plan.Emit(
+      [calls = std::move(calls), worker_bytes, log_address = log.address(),
+       log_bytes = log.size()](Frame& frame) {
+        Replica::Shared shared = {static_cast<int>(calls.size()), frame[log_address], log_bytes};
+        frame.workers.For(std::ssize(calls), [&](int64_t task, int worker) {
+          std::optional<Replica> replica;
+          if (log_bytes > 0) replica.emplace(shared, static_cast<int>(task));
+          calls[task].plan->RunWithin(frame, calls[task].arguments, frame.scratch + worker * worker_bytes,
+                                      worker == 0 ? frame.listener : nullptr, replica ? &*replica : nullptr);
+        });
+      },
+      {&log});
 }
 
 std::vector<View> AllocateResults(PlanBuilder& plan, const ir::Computation& computation) {
@@ -64,6 +75,37 @@ std::vector<View> OperandsOf(const Scope& scope, const ir::Instruction& x) {
   std::vector<View> operands;
   for (const ir::Instruction* operand : x.operands) operands.push_back(scope[operand]);
   return operands;
+}
+
+// The loop's operands, and new arrays for its last state. It is the first such state that counts.
+std::vector<View> ArraysOf(Scope& scope, const ir::Instruction& loop) {
+  std::vector<View> arrays = OperandsOf(scope, loop);
+  const std::vector<View> state = AllocateResults(scope.plan, *loop.attributes.callees[1]);
+  scope.tuples.try_emplace(&loop, state);
+  arrays.insert(arrays.end(), state.begin(), state.end());
+  return arrays;
+}
+
+void LowerPair(Scope& scope, std::span<const Group> groups) {
+  std::vector<Task> tasks;
+  for (const Group& group : groups) {
+    const std::vector<View> arrays = ArraysOf(scope, *group.root);
+    tasks.push_back({PlanOf(*LoopAlone(*group.root), arrays), arrays});
+  }
+  EmitTasks(scope.plan, tasks);
+}
+
+void LowerReplicas(Scope& scope, const ir::Instruction& loop, LoopReplicas replicas) {
+  std::vector<Task> tasks;
+  for (int i = 0; i < replicas.count; ++i) {
+    const std::vector<View> arrays = ArraysOf(scope, loop);
+    tasks.push_back({i > 0 ? tasks[0].plan : PlanOf(*LoopAlone(loop), arrays, true), arrays});
+  }
+  int64_t bytes = 0;
+  for (const auto& x : loop.attributes.callees[1]->instructions()) {
+    if (IsWorthSharing(*x)) bytes += SharedProduct::LogBytes(x->type.size() * ElementSize(x->type.dtype));
+  }
+  EmitTasks(scope.plan, tasks, scope.plan.Allocate(DType::kU8, {bytes * replicas.iterations}));
 }
 
 }  // namespace
@@ -100,28 +142,27 @@ std::vector<View> LowerPieces(PlanBuilder& plan, const BatchPieces& pieces, std:
 size_t LowerLoopsApart(Scope& scope, std::span<const Group> groups) {
   PlanBuilder& plan = scope.plan;
   const ir::Instruction& first = *groups[0].root;
-  if (plan.workers().count() == 1 || !IsRecurrentCell(first)) return 0;
+  const int workers = plan.workers().count();
+  if (workers == 1 || !IsRecurrentCell(first)) return 0;
   // A pair reads each cell's weights on one core only, but has no work for a third.
-  if (!groups[0].runs_beside_next || plan.workers().count() > 2) {
+  if (!groups[0].runs_beside_next || workers > 2) {
     const ir::ComputationPtr alone = LoopAlone(first);
-    if (const std::optional<BatchPieces> pieces = FindLoopPieces(*alone, plan.workers().count())) {
+    if (const std::optional<BatchPieces> pieces = FindLoopPieces(*alone, workers)) {
       NameGroups(plan, groups.first(1));
       scope.tuples[&first] = LowerPieces(plan, *pieces, OperandsOf(scope, first));
       return 1;
     }
   }
-  if (!groups[0].runs_beside_next) return 0;
-  std::vector<Task> tasks;
-  for (const Group& group : groups.first(2)) {
-    const ir::ComputationPtr alone = LoopAlone(*group.root);
-    std::vector<View> arrays = OperandsOf(scope, *group.root);
-    const std::vector<View>& state = scope.tuples[group.root] = AllocateResults(plan, *alone);
-    arrays.insert(arrays.end(), state.begin(), state.end());
-    tasks.push_back({PlanOf(*alone, arrays), arrays});
+  if (groups[0].runs_beside_next) {
+    NameGroups(plan, groups.first(2));
+    LowerPair(scope, groups.first(2));
+    return 2;
   }
-  NameGroups(plan, groups.first(2));
-  EmitTasks(plan, tasks);
-  return 2;
+  const std::optional<LoopReplicas> replicas = FindReplicas(scope.computation, first, workers);
+  if (!replicas) return 0;
+  NameGroups(plan, groups.first(1));
+  LowerReplicas(scope, first, *replicas);
+  return 1;
 }
 
 }  // namespace millrace::cpu

@@ -15,6 +15,8 @@ class CallListener;
 
 namespace millrace::cpu {
 
+class Replica;
+
 // A position in a run's table of base addresses.
 using BufferId = int32_t;
 // Its base is 0, so that an offset in it is an absolute address. Constants live there.
@@ -60,6 +62,8 @@ struct Frame {
   const Cancellation& cancellation;
   // Null unless the run is profiled. It is for the calling thread alone.
   ir::CallListener* listener = nullptr;
+  // Null unless other threads run the same plan.
+  Replica* replica = nullptr;
   // The position of the call that comes next. Loops and branches set it.
   size_t next = 0;
 

@@ -43,28 +43,29 @@ void Plan::RunIn(std::byte* memory, std::span<const Tensor* const> arguments, st
     bases[kFirstArgument + i] = reinterpret_cast<intptr_t>(arguments[i]->bytes());
   }
   PrepareResults(bases, arguments, results);
-  RunCalls(memory, cancellation, listener, results);
+  RunCalls(memory, cancellation, listener, nullptr, results);
 }
 
 void Plan::RunWithin(const Frame& outer, std::span<const Address> arguments, std::byte* memory,
-                     ir::CallListener* listener) const {
+                     ir::CallListener* listener, Replica* replica) const {
   auto* bases = reinterpret_cast<intptr_t*>(memory);
   for (size_t i = 0; i < arguments.size(); ++i) {
     bases[kFirstArgument + i] = reinterpret_cast<intptr_t>(outer[arguments[i]]);
   }
-  RunCalls(memory, outer.cancellation, listener, {});
+  RunCalls(memory, outer.cancellation, listener, replica, {});
 }
 
 void Plan::RunCalls(std::byte* memory, const Cancellation& cancellation, ir::CallListener* listener,
-                    std::span<Tensor> results) const {
+                    Replica* replica, std::span<Tensor> results) const {
   auto* bases = reinterpret_cast<intptr_t*>(memory);
   bases[kAbsolute] = 0;
   bases[kArena] = reinterpret_cast<intptr_t>(memory + arena_offset_);
   for (const auto& [buffer, at] : memory_.placements) bases[buffer] = bases[at.buffer] + at.offset;
 
   const ScopedFloatMode mode;
-  Frame frame = {bases,       workers_,    memory + scratch_offset_, memory + tiles_offset_,
-                 tile_bytes_, cancellation};
+  Frame frame = {
+      bases,   workers_, memory + scratch_offset_, memory + tiles_offset_, tile_bytes_, cancellation,
+      nullptr, replica};
   if (listener != nullptr) TimeCalls(frame, *listener);
   for (const size_t end = kernels_.size(); frame.next < end;) kernels_[frame.next++](frame);
   if (has_strings_) CopyStrings(frame, results);

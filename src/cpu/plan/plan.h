@@ -43,7 +43,7 @@ class Plan final : public ir::Executable {
 
   // For a plan without results that a call of another runs, on arrays of that one, in run_bytes() of memory.
   void RunWithin(const Frame& outer, std::span<const Address> arguments, std::byte* memory,
-                 ir::CallListener* listener) const;
+                 ir::CallListener* listener, Replica* replica) const;
   int64_t run_bytes() const { return arena_offset_ + memory_.arena_bytes; }
 
   std::span<const CallInfo> calls() const { return infos_; }
@@ -64,7 +64,7 @@ class Plan final : public ir::Executable {
              const Cancellation& cancellation, ir::CallListener* listener) const;
   // The bases of the arguments and results must be set.
   void RunCalls(std::byte* memory, const Cancellation& cancellation, ir::CallListener* listener,
-                std::span<Tensor> results) const;
+                Replica* replica, std::span<Tensor> results) const;
   void TimeCalls(Frame& frame, ir::CallListener& listener) const;
   void PrepareResults(intptr_t* bases, std::span<const Tensor* const> arguments,
                       std::span<Tensor> results) const;

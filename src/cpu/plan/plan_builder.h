@@ -11,9 +11,12 @@ namespace millrace::cpu {
 // Lists a plan's calls in the order in which they run.
 class PlanBuilder {
  public:
-  explicit PlanBuilder(Workers workers) : plan_(new Plan(workers)) {}
+  // A replicated plan is given a Frame::replica in every run.
+  explicit PlanBuilder(Workers workers, bool is_replicated = false)
+      : plan_(new Plan(workers)), is_replicated_(is_replicated) {}
 
   const Workers& workers() const { return plan_->workers_; }
+  bool is_replicated() const { return is_replicated_; }
   Memory& memory() { return memory_; }
 
   // Must come first, for each parameter in order.
@@ -58,6 +61,7 @@ class PlanBuilder {
   Plan::Result DescribeResult(const View& view);
 
   std::unique_ptr<Plan> plan_;
+  bool is_replicated_;
   Memory memory_;
   CallInfo group_;
   int64_t bytes_used_ = 0;

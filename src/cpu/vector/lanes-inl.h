@@ -19,9 +19,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 using ir::Opcode;
 using enum ir::Opcode;
 
-// Vectors that a step works on at once. A function is a long chain in which each operation waits 3 or 4
-// cycles for the one before, and a processor does not look far enough ahead to overlap more than two by
-// itself.
+// Vectors in one round of a step's loop, whose own five instructions would otherwise outnumber an addition's.
 inline constexpr int kTogether = 4;
 
 // An operand, a few vectors at a time. A splat becomes that many, which are read over and over.
@@ -112,7 +110,7 @@ HWY_INLINE auto Widened(V bytes) {
 // clang-format off
 template <Opcode kOp>
 struct Arithmetic {
-  // These branch on their lanes, so several vectors could not overlap anyway.
+  // These are too long to gain from more copies of their code.
   static constexpr bool kIsRare = (kOp >= kSin && kOp <= kAtan) || kOp == kPower || kOp == kAtan2;
 
   template <class V>

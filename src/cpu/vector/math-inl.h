@@ -203,15 +203,14 @@ HWY_INLINE V Log1p(V x) {
 
 template <class V>
 HWY_INLINE V Erf(V x) {  // 1.9e-8
-  // From here on the result rounds to 1.
-  const auto saturated = hn::Gt(hn::Abs(x), Splat<V>(3.92));
-  const V square = x * x;
+  // From 3.92 on the result rounds to 1. The fit passes 1 there, and is safely above it at this bound.
+  const V size = AtMost(hn::Abs(x), Splat<V>(4.2));
+  const V square = size * size;
   const V above = Polynomial(square, 1.12837911, 0.190406889, 0.0527487844, 0.00376563706, 0.000284883456,
                              2.05008769e-06);
   const V below =
       Polynomial(square, 1, 0.502076447, 0.114109293, 0.0149692567, 0.00116254087, 3.80917554e-05);
-  const V size = AtMost(hn::Abs(x) * above / below, Splat<V>(1));
-  return hn::CopySignToAbs(hn::IfThenElse(saturated, Splat<V>(1), size), x);
+  return hn::CopySignToAbs(AtMost(size * above / below, Splat<V>(1)), x);
 }
 
 template <class V>
@@ -221,9 +220,12 @@ HWY_INLINE V Erfc(V x) {  // 5e-9
   const V ratio = Polynomial(size, 1, 1.23132586, 0.724205136, 0.225699604, 0.032060422) /
                   Polynomial(size, 1, 2.35970545, 2.38683963, 1.31155896, 0.400072187, 0.0568247922);
   // The exponential would magnify the rounding of the square, so that is taken in two parts.
-  const V head = hn::And(size, hn::BitCast(hn::DFromV<V>(), hn::Set(Bits<V>(), 0xfffff000)));
+  const V head =
+      HWY_NATIVE_FMA ? size : hn::And(size, hn::BitCast(hn::DFromV<V>(), hn::Set(Bits<V>(), 0xfffff000)));
+  const V square = head * head;
+  const V rest = HWY_NATIVE_FMA ? hn::MulSub(size, size, square) : (size - head) * (size + head);
   const V n = hn::Floor(size * size * Splat<V>(-std::numbers::log2e));
-  const V r = hn::MulAdd(head - size, head + size, LessMultipleOfLn2(hn::Neg(head * head), n));
+  const V r = hn::NegMulAdd(n, Splat<V>(kLn2Low<V>), hn::NegMulSub(n, Splat<V>(kLn2High<V>), square)) - rest;
   const V tail = ratio * ReducedExp(r) * PowerOfTwo(n);
   return hn::IfThenElse(hn::Lt(x, Splat<V>(0)), Splat<V>(2) - tail, tail);
 }

@@ -47,7 +47,7 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
           }
         } else if (step.repeats) {
           if (!tile.follows) reader.Read(home, input, first, count);
-        } else if (const std::byte* run = reader.Find(input, first, touched)) {
+        } else if (const std::byte* run = reader.Find(input, first, count, touched)) {
           result = run;
         } else {
           reader.Read(home, input, first, count);
@@ -57,7 +57,8 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
       case Kind::kGathered: {
         const auto& [gather, at] = lookups_[step.reader];
         const std::byte* run =
-            kManyRuns ? nullptr : gather.Find(frame[step.input], frame[at], first * size, touched * size);
+            kManyRuns ? nullptr
+                      : gather.Find(frame[step.input], frame[at], first * size, count * size, touched * size);
         if (run != nullptr) result = run;
         const int64_t bytes = tile.count * step.width * size;
         for (int64_t i = 0; i < tile.runs && run == nullptr; ++i)
@@ -91,8 +92,10 @@ const std::byte* Program::RunTile(const Frame& frame, std::byte* tiles, int64_t 
 
 void Program::RunRange(const Frame& frame, std::byte* tiles, int64_t first, int64_t last,
                        intptr_t block_base) const {
-  for (int64_t row = first; row < last; row += tile_rows_) {
-    RunSteps<false>(frame, tiles, {row, std::min(tile_rows_, last - row), 1, 0, block_base, row > first});
+  for (int64_t row = first, count = 0; row < last; row += count) {
+    count = std::min(tile_rows_, last - row);
+    if (run_length_ != 0) count = std::min(count, run_length_ - row % run_length_);
+    RunSteps<false>(frame, tiles, {row, count, 1, 0, block_base, row > first});
   }
 }
 

@@ -102,6 +102,8 @@ class Program {
   int64_t rows_ = 0;
   int64_t columns_ = 1;
   int64_t tile_rows_ = 0;
+  // If not 0, no tile crosses a multiple of it.
+  int64_t run_length_ = 0;
   int64_t tile_bytes_ = 0;
   // The cost of kBlock rows.
   int64_t block_cycles_ = 0;

@@ -64,8 +64,9 @@ ProgramBuilder::Value ProgramBuilder::Load(const View& view, bool may_splat) {
   if (kind == Kind::kStrided) {
     nodes_[value].step.reader = static_cast<int16_t>(program_.readers_.size());
     program_.readers_.emplace_back(view.layout, view.element_size());
-    const StridedAxis outermost = view.layout.Merged()[0];
-    if (outermost.stride == 0) nodes_[value].period = view.size() / outermost.size;
+    const StridedAxes axes = view.layout.Merged();
+    if (axes[0].stride == 0) nodes_[value].period = view.size() / axes[0].size;
+    if (axes.back().stride == 1) nodes_[value].run_length = axes.back().size;
   }
   return kind == Kind::kSplat ? value | kSplatMark : value;
 }
@@ -76,6 +77,7 @@ ProgramBuilder::Value ProgramBuilder::Look(const Gather& gather, int64_t size, c
   nodes_[value].step.input = table.address();
   nodes_[value].step.reader = static_cast<int16_t>(program_.lookups_.size());
   nodes_[value].block_cycles *= 4;
+  nodes_[value].run_length = gather.row_bytes() / table.element_size();
   program_.lookups_.push_back({gather, indices});
   return value;
 }
@@ -139,6 +141,26 @@ void ProgramBuilder::JoinPair(Node& outer) {
   }
 }
 
+void ProgramBuilder::JoinRotation(Node& outer) {
+  if (outer.operation.opcode != Opcode::kOr || !outer.is_vector || outer.step.element_size != 4) return;
+  Node* up = &nodes_[outer.step.operands[0]];
+  Node* down = &nodes_[outer.step.operands[1]];
+  if (up->operation.opcode != Opcode::kShiftLeft) std::swap(up, down);
+  const auto is = [&](const Node* node, Opcode opcode) {
+    return node->operation.opcode == opcode && node->uses == 1 && !node->step.stored &&
+           node->step.width == outer.step.width;
+  };
+  if (!is(up, Opcode::kShiftLeft) || !is(down, Opcode::kShiftRightLogical) ||
+      up->step.operands[0] != down->step.operands[0])
+    return;
+  std::copy_n(up->step.operands, 2, outer.step.operands);
+  outer.step.operands[2] = down->step.operands[1];
+  outer.step.detail = up->step.detail | (down->step.detail & 2) << 1;
+  outer.step.function = RotationStep();
+  outer.arity = 3;
+  up->is_dropped = down->is_dropped = true;
+}
+
 void ProgramBuilder::FindLifetimes() {
   for (Value value = 0; value < std::ssize(nodes_); ++value) {
     Node& node = nodes_[value];
@@ -187,6 +209,20 @@ int ProgramBuilder::AssignHomes() {
   return homes;
 }
 
+// A tile that stays within a row of a slice, as in a stencil, reads it where it lies. Returns the length of
+// such rows if that saves several copies, or else 0.
+int64_t ProgramBuilder::FindRunLength() const {
+  if (kept_ >= 0 || program_.columns_ > 1) return 0;
+  int64_t length = 0;
+  int loads = 0;
+  for (const Node& node : nodes_) {
+    if (node.run_length < kLeastTile || node.period != 0) continue;
+    length = std::gcd(length, node.run_length);
+    ++loads;
+  }
+  return loads > 1 && length >= kLeastTile ? length : 0;
+}
+
 // A bias or a scale is the same in every tile that is a whole number of its periods. Marks those that can be
 // so together, and returns the count of rows that the tiles must then be a multiple of.
 int64_t ProgramBuilder::FindRepeats() {
@@ -194,7 +230,8 @@ int64_t ProgramBuilder::FindRepeats() {
   constexpr int kMostRepeats = 4;
   const int64_t columns = program_.columns_;
   int64_t unit = 1;
-  if (kept_ >= 0 || IsOneRowATile() || program_.rows_ * columns <= kMostTile) return unit;
+  if (kept_ >= 0 || program_.run_length_ != 0 || IsOneRowATile() || program_.rows_ * columns <= kMostTile)
+    return unit;
   int repeats = 0;
   for (Node& node : nodes_) {
     if (node.period == 0 || node.period > kMostTile || node.step.stored || node.step.width != columns)
@@ -255,8 +292,12 @@ void ProgramBuilder::SpreadPrefetches() {
 }
 
 Program ProgramBuilder::Finish() {
-  for (Node& node : nodes_) JoinPair(node);
+  for (Node& node : nodes_) {
+    JoinPair(node);
+    JoinRotation(node);
+  }
   FindLifetimes();
+  program_.run_length_ = FindRunLength();
   const int64_t unit = FindRepeats();
   const int homes = AssignHomes();
   if (kept_ < 0) program_.tile_rows_ = ChooseTileRows(homes, unit);

@@ -45,6 +45,8 @@ class ProgramBuilder {
     bool is_dropped = false;
     // Of a strided load: after how many elements it repeats, or 0.
     int64_t period = 0;
+    // Of a strided or gathered load: how many elements at a time lie side by side, or 0.
+    int64_t run_length = 0;
     int uses = 0;
     Value last_use = 0;
     int64_t block_cycles = 0;
@@ -56,9 +58,11 @@ class ProgramBuilder {
   Value Add(Kind kind, int64_t element_size, int64_t width, std::span<const Value> operands = {});
   bool IsOneRowATile() const;
   void JoinPair(Node& outer);
+  void JoinRotation(Node& outer);
   void FindLifetimes();
   int AssignHomes();
   int64_t FindRepeats();
+  int64_t FindRunLength() const;
   int64_t ChooseTileRows(int homes, int64_t unit) const;
   void SpreadPrefetches();
 

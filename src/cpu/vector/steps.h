@@ -37,6 +37,10 @@ StepFunction VectorIntegerStep(const Operation& operation);
 // the pair is a common one.
 StepFunction PairStep(ir::Opcode inner, ir::Opcode outer, bool swapped);
 
+// In blocks of 32-bit words: a << b | a >> c, with a logical shift, as hashes and generators rotate. Null if
+// there are no vector steps.
+StepFunction RotationStep();
+
 // These touch exactly their rows. A reduction gives one element a row, and a scan its running results.
 StepFunction ScalarRowReduction(ir::Combiner combiner, DType dtype);
 StepFunction RowReduction(ir::Combiner combiner, DType dtype);

@@ -111,7 +111,10 @@ StepFunction ConversionStep(DType from, DType to) {
   if (from == kI32 && to == kF32) return kConversion<int32_t, float>;
   if (from == kI32 && to == kF64) return kConversion<int32_t, double>;
   if (from == kI32 && to == kI64) return kConversion<int32_t, int64_t>;
-  if (from == kI64 && to == kI32) return kConversion<uint64_t, uint32_t>;
+  const auto is_word = [](DType dtype) { return dtype == kI32 || dtype == kU32; };
+  const auto is_wide = [](DType dtype) { return dtype == kI64 || dtype == kU64; };
+  if (is_wide(from) && is_word(to)) return kConversion<uint64_t, uint32_t>;
+  if (from == kU32 && is_wide(to)) return kConversion<uint32_t, uint64_t>;
   return nullptr;
 }
 

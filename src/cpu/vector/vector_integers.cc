@@ -15,6 +15,7 @@ namespace {
 #if HWY_TARGET == HWY_SCALAR
 
 StepFunction FindIntegerStep(const Operation&) { return nullptr; }
+StepFunction FindRotation() { return nullptr; }
 
 #else
 
@@ -25,6 +26,9 @@ struct OnBits {
   static HWY_INLINE V Of(V x) {
     if constexpr (kOp == kNot) return hn::Not(x);
     if constexpr (kOp == kPopcount) return hn::PopulationCount(x);
+    if constexpr (kOp == kSign && std::is_unsigned_v<hn::TFromV<V>>) return hn::Min(x, hn::Set(hn::DFromV<V>(), 1));
+    if constexpr (kOp == kSign && std::is_signed_v<hn::TFromV<V>>)
+      return hn::Max(hn::Min(x, hn::Set(hn::DFromV<V>(), 1)), hn::Set(hn::DFromV<V>(), -1));
   }
 };
 // clang-format on
@@ -61,6 +65,31 @@ struct InWords {
   }
 };
 
+struct TwoShifts {
+  static constexpr bool kIsRare = true;
+
+  template <class V>
+  static HWY_INLINE V Of(V x, V left, V right) {
+    return hn::Or(Arithmetic<kShiftLeft>::Of(x, left), Arithmetic<kShiftRightLogical>::Of(x, right));
+  }
+};
+
+void Rotate(void* out, const void* a, const void* b, const void* c, int64_t count, int64_t splats) {
+  const uint32_t left = *static_cast<const uint32_t*>(b);
+  const uint32_t right = *static_cast<const uint32_t*>(c);
+  if (splats != 0b110 || (left | right) >= 32)
+    return Step<TwoShifts, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t>(out, a, b, c, count, splats);
+  const hn::CappedTag<uint32_t, kBlock> d;
+  const auto up = hn::Set(d, left), down = hn::Set(d, right);
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto x = hn::LoadU(d, static_cast<const uint32_t*>(a) + i);
+    hn::StoreU(hn::Or(x << up, x >> down), d, static_cast<uint32_t*>(out) + i);
+  }
+}
+
+StepFunction FindRotation() { return Rotate; }
+
 template <class Function, typename Widest, typename T>
 constexpr StepFunction kBinary = Step<Function, Widest, T, T, T>;
 
@@ -85,6 +114,7 @@ StepFunction IntegerStep(Opcode opcode) {
   switch (opcode) {
     case kNot: return Step<OnBits<kNot>, Bits, Bits, Bits>;
     case kPopcount: return Step<OnBits<kPopcount>, Bits, Bits, Bits>;
+    case kSign: return Step<OnBits<kSign>, T, T, T>;
     case kNegate: return StepOf<Signed, kNegate>();
     case kAbs: return std::is_signed_v<T> ? StepOf<Signed, kAbs>() : nullptr;
     case kMultiply: return WordOrWider<kMultiply, Bits>();
@@ -125,6 +155,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace millrace::cpu {
+
+StepFunction RotationStep() { return MILLRACE_FOR_TARGET(FindRotation)(); }
 
 StepFunction VectorIntegerStep(const Operation& operation) {
   return MILLRACE_FOR_TARGET(FindIntegerStep)(operation);

@@ -90,6 +90,8 @@ Value SimplifyBinary(Value x) {
   const std::optional<double> number = SplatOf(*b.get());
   if (!number) return {};
   if (opcode == Opcode::kPower) return CheaperPower(a, *number);
+  if (kUnsigned.Has(x.dtype()) && IsModestPowerOfTwo(*number))
+    return ShiftRightLogical(a, std::ilogb(*number));
   return IsFloat(x.dtype()) && IsModestPowerOfTwo(*number) ? a * (1 / *number) : Value();
 }
 
