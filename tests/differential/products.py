@@ -142,3 +142,10 @@ def solvers(r):
         call(r.pick("MatrixDeterminant", "LogMatrixDeterminant", "Lu"), r.pick(a, a, 0 * a)),
         call("Qr", system, full_matrices=r.flip()),
     )
+
+
+@generator
+def tridiagonal_matmul(r):
+    (*batch, m, n), dtype = r.shape((2, 4), least=1), r.pick(*WIDE_FLOATS, *COMPLEXES)
+    diagonals = [r.array([*batch, 1, m], dtype) for _ in range(3)]
+    return call("TridiagonalMatMul", *diagonals, r.array([*batch, m, n], dtype))
