@@ -1,5 +1,7 @@
 #include "cli/json_input.h"
 
+#include <re2/re2.h>
+
 #include <nlohmann/json.hpp>
 
 #include "cli/conversion.h"
@@ -9,6 +11,13 @@ namespace {
 
 using Json = nlohmann::json;
 using Elements = std::vector<const Json*>;
+
+// Python's json module writes these bare.
+std::string WithNonFiniteQuoted(std::string_view text) {
+  std::string quoted(text);
+  RE2::GlobalReplace(&quoted, R"((^|[\[,\s])(NaN|-?Infinity)\b)", R"(\1"\2")");
+  return quoted;
+}
 
 // Takes off one level of lists after another, and so needs no recursion.
 Elements Flatten(const Json& root, Dims& dims) {
@@ -76,12 +85,15 @@ bool IsInt64(const Json* element) {
 
 }  // namespace
 
-bool IsJson(std::string_view text) { return Json::accept(text); }
+bool IsJson(std::string_view text) {
+  return Json::accept(WithNonFiniteQuoted(text), /*ignore_comments=*/true);
+}
 
 Tensor ParseJson(std::string_view text, DType dtype) {
   Json root;
   try {
-    root = Json::parse(text);
+    root = Json::parse(dtype == DType::kString ? text : WithNonFiniteQuoted(text), nullptr,
+                       /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
     Fail(Code::kInvalidArgument, "it is not JSON: {}", message.substr(message.find(' ') + 1, 300));

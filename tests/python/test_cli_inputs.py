@@ -46,7 +46,7 @@ def wav(samples):
     [("x=[[1, 2.5], [-3e2, true]]", np.float32([[1, 2.5], [-300, 1]])), ("[1,2]", np.int32([1, 2])),
      ("-3", np.int8(-3)), ("[[], []]", np.zeros((2, 0), "i4")), ("[18446744073709551615, 0]", np.uint64([2**64 - 1, 0])),
      ("[9007199254740993, -1]", np.int64([2**53 + 1, -1])), ("true", np.True_), ("[3.0]", np.int64([3])),
-     ('["NaN", "-Infinity"]', np.float64([np.nan, -np.inf]))],
+     ('[NaN,-Infinity, "Infinity"]', np.float64([np.nan, -np.inf, np.inf])), ("NaN", np.float32("nan"))],
 )  # fmt: skip
 def test_json_numbers(text, expected):
     assert_array_equal(echo(text, expected.dtype), expected, strict=True)
@@ -54,9 +54,9 @@ def test_json_numbers(text, expected):
 
 def test_json_strings_and_files():
     assert echo('["a=b", "\\u6a21,"]', bytes).tolist() == [b"a=b", "模,".encode()]
-    assert echo('x="text"', bytes).item() == b"text"
+    assert echo('x="a NaN"', bytes).item() == b"a NaN"
     assert echo(write(b'\xef\xbb\xbf["a"]\r\n', "words.JSON"), bytes).tolist() == [b"a"]
-    assert echo(write(b"[1,\n 2]")).tolist() == [1, 2]
+    assert echo(write(b"// Two numbers\n[1,\n 2]")).tolist() == [1, 2]
     assert "[12.5 15.5]" in millrace("run", DATA / "affine", "-i", "x=[[1,0,1]]", "times=2")
 
 
