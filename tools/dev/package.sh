@@ -18,7 +18,8 @@ wheel() {
   tag=$(python -c 'import platform, sys
 minor, glibc = sys.version_info.minor, platform.libc_ver()[1].replace(".", "_")
 print("cp312-abi3" if minor >= 12 else f"cp3{minor}-cp3{minor}", f"manylinux_{glibc}_{platform.machine()}", sep="-")')
-  CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
+  # By any other name than build/ uses, the compiler would miss the cache.
+  CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) \
     pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist --config-settings wheel.tags="$tag" .
 }
 
