@@ -75,7 +75,8 @@ def write_probe(path):
 def test_the_archive_is_small_and_carries_its_licences(unpacked):
     assert ARCHIVE.stat().st_size < 10e6
     licences = " ".join(path.name for path in unpacked.glob("share/licenses/millrace/**/*"))
-    assert all(name in licences for name in "LICENSE hwy eigen farmhash re2 fmt png jpeg gif icu zlib".split())
+    for name in "LICENSE", "hwy", "eigen", "farmhash", "re2", "fmt", "png", "jpeg", "gif", "icu", "zlib":
+        assert name in licences
 
 
 def test_c_programs_build_by_pkg_config_and_by_cmake(unpacked, tmp_path):

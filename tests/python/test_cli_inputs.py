@@ -44,7 +44,8 @@ def wav(samples):
 @pytest.mark.parametrize(
     "text, expected",
     [("x=[[1, 2.5], [-3e2, true]]", np.float32([[1, 2.5], [-300, 1]])), ("[1,2]", np.int32([1, 2])),
-     ("-3", np.int8(-3)), ("[[], []]", np.zeros((2, 0), "i4")), ("[18446744073709551615, 0]", np.uint64([2**64 - 1, 0])),
+     ("-3", np.int8(-3)), ("[[], []]", np.zeros((2, 0), "i4")),
+     ("[18446744073709551615, 0]", np.uint64([2**64 - 1, 0])),
      ("[9007199254740993, -1]", np.int64([2**53 + 1, -1])), ("true", np.True_), ("[3.0]", np.int64([3])),
      ('[NaN,-Infinity, "Infinity"]', np.float64([np.nan, -np.inf, np.inf])), ("NaN", np.float32("nan"))],
 )  # fmt: skip
