@@ -8,7 +8,6 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 option(MILLRACE_TESTS "Define the test programs" ON)
 option(MILLRACE_PYTHON "Build the Python package, if NumPy and nanobind are found" ON)
-option(MILLRACE_WITH_MODULES "Build each module whose dependencies are found" ON)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -31,11 +30,9 @@ endforeach()
 millrace_link_core()
 
 # Optional, and opened on first use; see base/module.h.
-if(MILLRACE_WITH_MODULES)
-  foreach(module gpu remote mpi)
-    add_subdirectory(src/${module})
-  endforeach()
-endif()
+foreach(module gpu remote mpi)
+  add_subdirectory(src/${module})
+endforeach()
 
 add_subdirectory(src/capi)
 add_subdirectory(src/cli)

@@ -20,7 +20,7 @@ from pathlib import Path
 # What a process must have only one of, and what has to match the machine's driver or its mpirun.
 FROM_THE_HOST = re.compile(
     r"ld-linux.*|lib(c|m|mvec|dl|rt|pthread|resolv|gcc_s|stdc\+\+|mpi\w*|open-\w+"
-    r"|cuda\w*|nv[\w-]+|cublas\w*|cudnn\w*|sycl[\w-]*|ur_\w+|OpenCL|svml|imf|intlc|irng)\.so.*"
+    r"|cuda\w*|nv[\w-]+|cublas\w*|cudnn\w*|sycl[\w-]*|ur_\w+|OpenCL|tbb|svml|imf|intlc|irng)\.so.*"
 )
 OWN = re.compile(r"lib(millrace|tensorflow).*")
 # Dependencies that leave no library of their own, by a header of each.
@@ -96,8 +96,10 @@ def relink(binary: Path, libraries: dict[str, Path], renames: Path, lib: Path) -
     for soname in set(linked_by(binary)) & set(libraries):
         output_of("patchelf", "--replace-needed", soname, private_name(soname), binary)
     # Unlike DT_RUNPATH, DT_RPATH comes before LD_LIBRARY_PATH, which may lead to another version of Millrace.
-    origin = Path("$ORIGIN", os.path.relpath(lib, binary.parent))
-    output_of("patchelf", "--force-rpath", "--set-rpath", origin, binary)
+    # A module finds Millrace loaded already, and leaves that variable to choose the vendor's libraries.
+    if not binary.name.startswith("libmillrace_"):
+        origin = Path("$ORIGIN", os.path.relpath(lib, binary.parent))
+        output_of("patchelf", "--force-rpath", "--set-rpath", origin, binary)
 
 
 def copy_debian_licence(file: Path, folder: Path) -> None:

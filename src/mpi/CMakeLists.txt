@@ -1,3 +1,8 @@
+option(MILLRACE_MPI "Build the MPI module where MPI is found" ON)
+if(NOT MILLRACE_MPI)
+  return()
+endif()
+
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
 if(NOT MPI_CXX_FOUND)

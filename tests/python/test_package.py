@@ -7,7 +7,6 @@ import gc
 import pickle
 import subprocess
 import sys
-import types
 import weakref
 
 import millrace
@@ -150,7 +149,9 @@ def test_every_dtype_in_every_layout(echo, code):
 
 def test_other_holders_of_numbers(echo):
     values = np.float32([1, 2])
-    only_dlpack = types.SimpleNamespace(__dlpack__=values.__dlpack__, __dlpack_device__=values.__dlpack_device__)
+    only_dlpack = type(
+        "Foreign", (), {"__dlpack__": values.__dlpack__, "__dlpack_device__": values.__dlpack_device__}
+    )()
     for given in (1, 2.0), range(1, 3), array.array("h", [1, 2]), memoryview(values), only_dlpack, np.ma.array(values):
         assert_array_equal(echo(given, "f4"), values, strict=True)
     assert echo(np.array([1, 2.0], object), "i4").tolist() == [1, 2]

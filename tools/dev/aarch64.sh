@@ -3,9 +3,11 @@
 
 ARM_BUILD=build-aarch64
 ARM_SYSROOT=$PWD/$ARM_BUILD/sysroot
+set -f # The stars are for dpkg.
 ARM_PACKAGES=(libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev libeigen3-dev libgtest-dev libgmock-dev
   libfmt-dev libfmt[0-9]* libre2-dev libre2-[0-9]* libfarmhash-dev libsnappy-dev libsnappy1v5 libpng-dev libpng16-16*
   libjpeg62-turbo-dev libjpeg62-turbo libgif-dev libgif7 libicu-dev libicu[0-9]* zlib1g-dev zlib1g)
+set +f
 
 # With package lists of its own, apt needs no root and leaves the machine's packages alone.
 make_arm_sysroot() {
@@ -27,7 +29,7 @@ installed_names() { dpkg-query -W -f='${db:Status-Status} ${Package}\n' "$@" | a
 install_debian_packages "${BUILD_PACKAGES[@]}" libgmock-dev g++-aarch64-linux-gnu qemu-user
 [[ -f $ARM_SYSROOT/complete ]] || make_arm_sysroot
 [[ -f $ARM_BUILD/build.ninja ]] || cmake -S . -B $ARM_BUILD -G Ninja --toolchain cmake/aarch64.cmake --log-level=WARNING \
-  -DMILLRACE_SYSROOT="$ARM_SYSROOT" -DMILLRACE_WITH_MODULES=OFF -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+  -DMILLRACE_SYSROOT="$ARM_SYSROOT" -DMILLRACE_MPI=OFF -DMILLRACE_REMOTE=OFF -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 
 (($#)) || set -- cpu cpu_linear
 ninja -C $ARM_BUILD -j "${JOBS:-$(nproc)}" all "${@/#/test_}"
