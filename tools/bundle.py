@@ -92,14 +92,17 @@ def copy_icu_converters(original: Path, copy: Path) -> None:
 
 
 def relink(binary: Path, libraries: dict[str, Path], renames: Path, lib: Path) -> None:
-    output_of("patchelf", "--rename-dynamic-symbols", renames, binary)
-    for soname in set(linked_by(binary)) & set(libraries):
-        output_of("patchelf", "--replace-needed", soname, private_name(soname), binary)
+    # In one call, since each makes the file longer by a copy of its table of names.
+    changes: list[str | Path] = ["--rename-dynamic-symbols", renames]
+    for soname in sorted(libraries.keys() & linked_by(binary)):
+        changes += ["--replace-needed", soname, private_name(soname)]
+    if binary.name.startswith(private_name("")):
+        changes += ["--set-soname", binary.name]
     # Unlike DT_RUNPATH, DT_RPATH comes before LD_LIBRARY_PATH, which may lead to another version of Millrace.
     # A module finds Millrace loaded already, and leaves that variable to choose the vendor's libraries.
     if not binary.name.startswith("libmillrace_"):
-        origin = Path("$ORIGIN", os.path.relpath(lib, binary.parent))
-        output_of("patchelf", "--force-rpath", "--set-rpath", origin, binary)
+        changes += ["--force-rpath", "--set-rpath", Path("$ORIGIN", os.path.relpath(lib, binary.parent))]
+    output_of("patchelf", *changes, binary)
 
 
 def copy_debian_licence(file: Path, folder: Path) -> None:
@@ -145,7 +148,6 @@ def bundle(prefix: Path) -> None:
     for soname, original in libraries.items():
         copy = lib / private_name(soname)
         (copy_icu_converters if soname.startswith("libicudata") else shutil.copyfile)(original, copy)
-        output_of("patchelf", "--set-soname", copy.name, copy)
         binaries.append(copy)
     # A C++ library may repeat a template that libstdc++ exports, and those who use that must still find it there.
     symbols = exports_of(libraries.values()) - exports_of(map(locate, ["libstdc++.so.6", "libc.so.6", "libm.so.6"]))

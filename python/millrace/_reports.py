@@ -1,6 +1,5 @@
 """What the debugger and the profiler give back."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -28,8 +27,7 @@ class Layer(NamedTuple):
     infinities: int
 
 
-@dataclass(frozen=True, repr=False)
-class Diagnosis:
+class Diagnosis(NamedTuple):
     """The result of `debug`. Print it for the whole story."""
 
     finding: Finding | None
@@ -66,8 +64,7 @@ class Kernel(NamedTuple):
     bytes: float
 
 
-@dataclass(frozen=True, repr=False)
-class Profile:
+class Profile(NamedTuple):
     """The result of `profile`. Print it for a table of the slowest kernels."""
 
     runs: int
