@@ -134,5 +134,8 @@ def test_an_add_on_brings_what_its_module_needs(add_on, tmp_path):
     foreign = [soname for soname, path in re.findall(r"(\S+) => (\S+)", listing.stdout) if str(tmp_path) not in path]
     if name == "remote":
         assert all(map(RUNTIMES.fullmatch, foreign))
+        client = os.environ | {"MILLRACE_LIBRARY": str(tmp_path / "lib/libtensorflow.so")}
+        tests = "tests/python/test_remote_faults.py", "-k", "mutual_tls"
+        subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=ROOT, env=client, check=True)
     if "not found" not in listing.stdout:
         assert "undefined symbol" not in listing.stdout + listing.stderr

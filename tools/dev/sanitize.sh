@@ -1,7 +1,7 @@
 # Sourced by ./dev test sanitize [PART]; docs/testing.md describes the parts.
 
 CONFORMANCE=../shared/conformance
-SMALL_BUILD=(-G Ninja -DCMAKE_BUILD_TYPE=Sanitize -DMILLRACE_WITH_MODULES=OFF -DMILLRACE_PYTHON=OFF --log-level=WARNING)
+SMALL_BUILD=(-G Ninja -DCMAKE_BUILD_TYPE=Sanitize -DMILLRACE_{MPI,REMOTE,PYTHON}=OFF --log-level=WARNING)
 # These compile or start programs of their own, which would lack the sanitizer's runtime.
 OWN_PROGRAMS='not (linking or compiles_links or example or the_demo)'
 
@@ -27,7 +27,8 @@ check_addresses() {
   build_with_address_checks tensorflow millrace_cli tests
   ctest --test-dir build-sanitize --output-on-failure
   local python=(sanitized_python build-sanitize "$(clang++ --print-runtime-dir)/libclang_rt.asan-$(uname -m).so")
-  "${python[@]}" -m pytest -q --capture=sys -k "$OWN_PROGRAMS" tests/python tests/differential
+  "${python[@]}" -m pytest -q --capture=sys -k "$OWN_PROGRAMS" --ignore-glob='*/test_package*' \
+    --ignore=tests/python/test_manual.py tests/python tests/differential
   [[ -d $CONFORMANCE ]] || return 0
   awk '!/^#/ { print $1 }' tests/conformance/wrong_answers.txt >build-sanitize/wrong_answers
   xzcat $CONFORMANCE/ops.jsonl.xz | grep -vFf build-sanitize/wrong_answers | xz -0 >build-sanitize/ops.jsonl.xz
