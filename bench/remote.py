@@ -60,7 +60,7 @@ def negator(context: Context) -> Callable[[int], int]:
         execute(op, result, count, status)
         delete_op(op)
         delete(x)
-        return result[0]
+        return result[0] or 0
 
     return negate
 

@@ -14,10 +14,12 @@ from millrace_testing.cluster import (
     HAS_MODULE,
     MILLRACE,
     Cluster,
+    RawCall,
     copy,
     device,
     devices_of,
     eventually,
+    fixed64,
     free_addresses,
     full_device,
     server_def,
@@ -269,6 +271,51 @@ def test_a_switch_and_merge_loop_spans_tasks(context):
 
     define(context, "doubling", build, float32)
     assert [context.op("doubling", float32(x), device=FIRST).numpy() for x in (3, 500)] == [192, 500]
+
+
+def test_the_parts_of_a_partitioned_function_exchange_tensors(cluster):
+    """As TensorFlow's client sends them. Each part has to send before its last input can arrive."""
+
+    def ask(task, method, request):
+        code, reply = RawCall(cluster.addresses[task], method, request).result()
+        assert code == Code.OK
+        return Message(reply)
+
+    def node(name, op, *inputs, **attrs):
+        return {1: name, 2: op, 3: inputs, 5: [{1: attr, 2: value} for attr, value in attrs.items()]}
+
+    def route(name, sender):
+        incarnation = int.from_bytes(Message(devices[sender]).raw(6), "little")
+        ends = {"send_device": {2: device(sender)}, "recv_device": {2: device(1 - sender)}}
+        return ends | {"tensor_name": {2: name}, "send_device_incarnation": {3: incarnation}}
+
+    devices, f32 = [ask(task, "GetStatus", b"").raw(1) for task in (0, 1)], {6: 1}
+    first = {
+        1: {1: "part", 2: {1: "x", 3: 1}, 3: {1: "y", 3: 1}},
+        3: [
+            node("in", "_Recv", tensor_type=f32, **route("back", 1)),
+            node("out", "_Send", "x", T=f32, **route("on", 0)),
+        ],
+        4: {1: "y", 2: "in:tensor:0"},
+    }
+    second = {
+        1: {1: "part"},
+        3: [
+            node("in", "_Recv", tensor_type=f32, **route("on", 0)),
+            node("both", "_UnaryOpsComposition", "in:tensor:0", T=f32, op_names={1: {2: ["Relu", "Square", "Neg"]}}),
+            node("out", "_Send", "both:y:0", T=f32, **route("back", 1)),
+        ],
+    }
+    calls = []
+    for task, part in enumerate([first, second]):
+        definition = server_def({"worker": cluster.addresses}, "worker", task)
+        ask(task, "CreateContext", encode({1: definition, 6: devices}) + fixed64(7, 5))
+        ask(task, "Enqueue", fixed64(1, 5) + encode({3: {4: {1: part, 2: 1}}}))
+    for task, inputs in enumerate([{2: {1: 1, 5: 3.0}}, []]):
+        request = fixed64(1, 5) + encode({2: {1: -1, 2: "part", 6: device(task), 8: 77, 10: inputs}})
+        calls.append(RawCall(cluster.addresses[task], "RunComponentFunction", request))
+    (code, reply), other = (call.result() for call in calls)
+    assert (code, other, Message(reply).message(2).floats(5)) == (Code.OK, (Code.OK, b""), [-9])
 
 
 def test_an_update_adds_and_drops_workers_and_keeps_the_state_of_the_others():

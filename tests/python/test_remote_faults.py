@@ -79,7 +79,7 @@ def test_a_dead_worker_is_unavailable_and_rejoins_after_a_restart(is_async):
 
         cluster.start(0)
         assert checked("TFE_ContextCheckAlive", context, FIRST_TASK)
-        with raises(Code.ABORTED, "Update the ServerDef"):
+        with raises(Code.ABORTED, "Unable to find a context_id"):
             negate(context)
         tf.TFE_ContextAsyncClearError(context)
         checked("TFE_ContextUpdateServerDef", context, 600, *cluster.client_def())

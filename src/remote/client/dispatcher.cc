@@ -10,10 +10,11 @@ using ops::Role;
 // An op on this much data takes about as long as handing it to another thread.
 constexpr size_t kMostQuickBytes = size_t{4} << 10;
 
-// An object's size is not its handle's, and another op may hold its lock.
+// An object's size is not its handle's, and the product of two empty matrices may be any size.
 bool IsQuick(const eager::PreparedOp& op, const eager::Handles& inputs) {
   const auto is_small = [](const Handle* input) {
-    return input->is_ready() && !IsObject(input->dtype()) && input->Wait().byte_size() <= kMostQuickBytes;
+    return input->is_ready() && !IsObject(input->dtype()) && input->Wait().size() > 0 &&
+           input->Wait().byte_size() <= kMostQuickBytes;
   };
   return op.scales_with_inputs() && op.device().memory() == nullptr && std::ranges::all_of(inputs, is_small);
 }

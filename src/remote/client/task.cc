@@ -1,7 +1,10 @@
 #include "remote/client/task.h"
 
+#include <sys/mman.h>
+
 #include <unordered_set>
 
+#include "base/huge_pages.h"
 #include "proto/tensor_proto.h"
 
 namespace millrace::remote {
@@ -12,6 +15,8 @@ constexpr size_t kMostBatchItems = 1024;
 constexpr size_t kMostBatchBytes = size_t{512} << 10;
 // What a request adds to its only item.
 constexpr size_t kEnvelopeBytes = 16;
+// What a reply adds to a tensor of any rank, with the answers to the releases in its batch.
+constexpr size_t kReplyEnvelopeBytes = size_t{8} << 10;
 
 Outgoing ReleaseItem(const Slot& slot) {
   WireWriter writer;
@@ -172,8 +177,11 @@ void Task::Flush(Lane& lane, std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   try {
     Outgoing request = RequestTo(context_id_);
-    for (Work& work : lane.batch) request.AddMessage(enqueue_field::kItem, std::move(work.item));
     if (!lane.stream || lane.stream->has_ended()) lane.stream = channel_->Open(method::kStreamingEnqueue);
+    for (Work& work : lane.batch) {
+      request.AddMessage(enqueue_field::kItem, std::move(work.item));
+      if (work.room) lane.stream->ProvideRoom(std::move(work.room));
+    }
     // The reply may drop the lane's own reference before this returns.
     const std::shared_ptr<Call> stream = lane.stream;
     stream->Exchange(std::move(request), /*is_last=*/false, [self = shared_from_this(), &lane](Reply reply) {
@@ -283,8 +291,20 @@ bool Task::IsUsable(const Slot& slot, const Backlog& backlog) {
 Tensor Task::Fetch(const RemoteTensorPtr& tensor) {
   const Slot& slot = *tensor->slot;
   RequireMovable(slot.dtype);
+  MayBlock();
+  const size_t bytes = CheckedProduct(ElementCount(WaitFor(slot)), ElementSize(slot.dtype));
+  const bool is_huge =
+      bytes >= kHugePage && bytes <= channel_->settings().most_message_bytes && slot.dtype != DType::kString;
+  const Buffer room = is_huge ? Buffer::Allocate(bytes + kReplyEnvelopeBytes) : Buffer();
   Tensor fetched;
-  Run({.item = Returning("Identity", slot, {}), .inputs = {tensor}, .returned = &fetched});
+  Backlog backlog;
+  Submit({.item = Returning("Identity", slot, {}), .inputs = {tensor}, .returned = &fetched, .room = room},
+         backlog);
+  // Fresh pages cost about as much as the transfer, and this thread has nothing else to do meanwhile.
+#ifdef MADV_POPULATE_WRITE
+  if (room) madvise(room.data(), room.size(), MADV_POPULATE_WRITE);
+#endif
+  backlog.Wait();
   if (fetched.dtype() != slot.dtype)
     Fail(Code::kInternal, "{} returned a {} tensor for one of {}", name(), fetched.dtype(), slot.dtype);
   return fetched;

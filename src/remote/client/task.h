@@ -59,6 +59,8 @@ struct Work {
   std::vector<std::shared_ptr<Slot>> outputs;
   // Gets the tensor that comes back in the reply.
   Tensor* returned = nullptr;
+  // Memory for that reply, if it will be large.
+  Buffer room;
   // Set if all that it does is release this.
   std::shared_ptr<Slot> released;
   // For the backlog.

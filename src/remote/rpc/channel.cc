@@ -53,6 +53,7 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
     batch.Start(call_, [self = shared_from_this()](bool) { self->OnExchanged(); });
   }
 
+  void ProvideRoom(Buffer room) override { room_ = std::move(room); }
   bool has_ended() const override { return has_status_; }
   Clock::time_point waiting_since() const override { return waiting_since_; }
 
@@ -80,7 +81,7 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
     }
     Reply reply;
     try {
-      reply.message = TakeMessage(received_);
+      reply.message = TakeMessage(received_, std::move(room_));
     } catch (...) {
       reply.error = std::make_shared<Error>(CurrentError());
     }
@@ -109,6 +110,7 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
   grpc_call* const call_;
   const std::string peer_;
   bool has_started_ = false;
+  Buffer room_;
   std::mutex mutex_;
   OnReply on_reply_;
   std::atomic<Clock::time_point> waiting_since_ = Clock::time_point::max();

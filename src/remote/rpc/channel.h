@@ -30,6 +30,8 @@ class Call {
   virtual ~Call() = default;
 
   virtual void Exchange(Outgoing request, bool is_last, OnReply on_reply) = 0;
+  // Memory for the reply to the next exchange.
+  virtual void ProvideRoom(Buffer room) = 0;
   virtual bool has_ended() const = 0;
   virtual void Cancel(const Error& reason) = 0;
   // When the unanswered request was sent, or the end of time.

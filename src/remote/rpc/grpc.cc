@@ -73,7 +73,7 @@ void Batch::Start(grpc_call* call, Completion completion) {
   Invariant(false, "a call's operations come in an order that gRPC accepts");
 }
 
-Incoming TakeMessage(grpc_byte_buffer*& buffer) {
+Incoming TakeMessage(grpc_byte_buffer*& buffer, Buffer room) {
   const std::unique_ptr<grpc_byte_buffer, void (*)(grpc_byte_buffer*)> owned(std::exchange(buffer, nullptr),
                                                                              grpc_byte_buffer_destroy);
   const size_t size = grpc_byte_buffer_length(owned.get());
@@ -83,7 +83,7 @@ Incoming TakeMessage(grpc_byte_buffer*& buffer) {
     head.resize(kHeadBytes);
     CopyOut(owned.get(), head.data(), head.size());
   }
-  Incoming message(size, head);
+  Incoming message(size, head, std::move(room));
   CopyOut(owned.get(), message.data(), size);
   return message;
 }

@@ -38,7 +38,7 @@ class Batch {
 };
 
 // Takes the buffer, and leaves null.
-Incoming TakeMessage(grpc_byte_buffer*& buffer);
+Incoming TakeMessage(grpc_byte_buffer*& buffer, Buffer room = {});
 
 class ChannelArguments {
  public:

@@ -107,9 +107,9 @@ Outgoing Outgoing::InField(uint32_t field) && {
   return outer;
 }
 
-Incoming::Incoming(size_t size, std::string_view head) : size_(size) {
+Incoming::Incoming(size_t size, std::string_view head, Buffer room) : size_(size) {
   const size_t padding = size < kLeastLargeBytes ? 0 : -OffsetOfContent(size, head) % kBufferAlignment;
-  buffer_ = Buffer::Allocate(padding + size);
+  buffer_ = room && room.size() >= padding + size ? std::move(room) : Buffer::Allocate(padding + size);
   data_ = reinterpret_cast<char*>(buffer_.data()) + padding;
 }
 

@@ -55,7 +55,8 @@ class Incoming {
  public:
   Incoming() = default;
   // Uninitialised. From `head`, its first bytes, it tells where a large tensor will lie, and aligns that.
-  Incoming(size_t size, std::string_view head);
+  // It takes `room` if that is large enough.
+  Incoming(size_t size, std::string_view head, Buffer room);
 
   std::string_view bytes() const { return {data_, size_}; }
   char* data() { return data_; }

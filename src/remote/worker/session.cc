@@ -42,6 +42,7 @@ Session::~Session() { commons_.rendezvous.EndContext(id_); }
 void Session::Update(const ContextRequest& request) {
   // An update that changes nothing for this task comes without a cluster.
   if (!request.def.jobs.empty()) {
+    MayBlock();
     const std::string own_task = TaskName(commons_.job, commons_.task);
     const std::string meant = TaskName(request.def.job, request.def.task);
     Require(meant == own_task, "the request is for {}, but this is {}", meant, own_task);
