@@ -12,7 +12,6 @@
 namespace millrace::gpu {
 namespace {
 
-using ir::Value;
 using ir::Values;
 using testing::Body;
 using Log = std::vector<std::string>;

@@ -1,6 +1,7 @@
 #include "gpu/fusion/traits.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "ir/scalar.h"
 #include "passes/match.h"

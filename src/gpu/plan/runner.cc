@@ -23,6 +23,8 @@ T Runner::Read(Address address) const {
 }
 
 void Runner::Run(const Steps& steps) {
+  // For the loops in batches. Later, an argument may have been written.
+  run_.cancellation.ThrowIfStopped();
   try {
     Queue(steps);
   } catch (const SomeCheckFailed&) {
@@ -118,7 +120,6 @@ void Runner::Do(const Branch& branch) {
 }
 
 void Runner::Do(const Batch& batch) {
-  run_.cancellation.ThrowIfStopped();
   const auto queue = [&] {
     is_in_batch_ = true;
     Queue(batch.steps);

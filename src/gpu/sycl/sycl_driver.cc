@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 #include <mutex>
 #include <sycl/backend/opencl.hpp>
 #include <sycl/sycl.hpp>
