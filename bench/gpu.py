@@ -6,6 +6,7 @@ It prints each check or figure with "ok" or "MISS", and exits with 1 after any m
 
 import argparse
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -48,8 +49,14 @@ def figures_of(*command: object) -> Figures:
 
 
 def check_ops(options: argparse.Namespace) -> list[object]:
+    """The command, for all cases but those whose recorded answer is known to be wrong."""
+    listed = (ROOT / "tests/conformance/wrong_answers.txt").read_text().splitlines()
+    wrong = {line.split()[0] for line in listed if line.strip() and not line.startswith("#")}
+    cases = ROOT / "build/gpu_ops.jsonl.xz"
+    with lzma.open(options.conformance / "ops.jsonl.xz", "rt") as lines, lzma.open(cases, "wt", preset=0) as kept:
+        kept.writelines(line for line in lines if json.loads(line)["id"] not in wrong)
     device = f"/device:{options.device.upper()}:0"
-    return [sys.executable, options.conformance / "check_ops.py", "--device", device, LIBRARY]
+    return [sys.executable, options.conformance / "check_ops.py", "--device", device, "--cases", cases, LIBRARY]
 
 
 def tests(options: argparse.Namespace) -> Outcomes:
@@ -66,13 +73,14 @@ def conformance(options: argparse.Namespace) -> Outcomes:
 
 
 def sanitizer(options: argparse.Namespace) -> Outcomes:
+    ops = check_ops(options) if options.conformance else None
     for tool in "memcheck", "racecheck", "synccheck":
         # The tests make calls fail on purpose.
         under = "compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"
         yield passes(*under, BIN / "test_cuda", "--gtest_brief=1", "--gtest_filter=-*Forked*")
         yield passes(*under, BIN / "test_gpu", "--gtest_brief=1")
-        if options.conformance:
-            yield passes(*under, *check_ops(options), *SANITIZED_OPS.split())
+        if ops:
+            yield passes(*under, *ops, *SANITIZED_OPS.split())
 
 
 def copy_ms(size: int, options: argparse.Namespace) -> float:

@@ -22,8 +22,6 @@ add_executable(test_cuda EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(test_cuda PRIVATE
   test_support millrace_cuda_driver millrace_gpu millrace cuda_headers GTest::gtest_main ${CMAKE_DL_LIBS})
 target_precompile_headers(test_cuda REUSE_FROM test_support)
-get_target_property(toolkit millrace_cuda BUILD_RPATH)
-set_target_properties(test_cuda PROPERTIES BUILD_RPATH "${toolkit}")
 add_dependencies(test_cuda mock_cuda)
 add_dependencies(tests test_cuda)
 add_test(NAME cuda COMMAND test_cuda --gtest_brief=1)

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -46,6 +48,19 @@ def test_placement():
 def test_devices_are_listed_or_their_absence_is_explained():
     assert on_mock(BUILD / "bin/millrace", "devices", MOCK_CUDA_DEVICES=2).count("Mock GPU") == 2
     assert "CUDA_ERROR_NO_DEVICE" in on_mock(BUILD / "bin/millrace", "devices", MOCK_CUDA_DEVICES=0)
+
+
+def test_the_module_links_nothing_of_nvidias_and_never_searches_the_working_folder():
+    dynamic = subprocess.check_output(["readelf", "-d", BUILD / "lib/libmillrace_cuda.so"], text=True)
+    assert not re.search(r"NEEDED.*\[lib(cu|nv)", dynamic)
+    assert all(path.startswith("$ORIGIN") for path in re.search(r"runpath: \[(.*)]", dynamic)[1].split(":"))
+
+
+def test_nvidias_wheels_are_found_beside_the_package(tmp_path):
+    shutil.copytree(BUILD / "lib", tmp_path / "millrace/lib", symlinks=True)
+    (tmp_path / "nvidia/cu13").mkdir(parents=True)
+    (tmp_path / "nvidia/cu13/lib").symlink_to(MOCK)
+    assert "GPU:0" in on_mock(BUILD / "bin/millrace", "devices", LD_LIBRARY_PATH=tmp_path / "millrace/lib")
 
 
 def work_on_the_cpu():

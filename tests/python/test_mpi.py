@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 BUILD = Path(__file__).parents[2] / "build"
@@ -54,6 +55,25 @@ def test_scenario(processes, name):
 @needs_mpi
 def test_killing_one_rank_ends_the_job_with_an_error():
     assert scenario(2, "Ending.OneProcessIsKilled").returncode == 128 + 9
+
+
+@needs_mpi
+@pytest.mark.parametrize("device", ["CPU", "SYCL", "GPU"])
+def test_hlo_runs_across_ranks(device, tmp_path, monkeypatch):
+    needed = {"CPU": MODULE, "SYCL": BUILD / "lib/libmillrace_sycl.so", "GPU": BUILD / "mock_cuda/libcuda.so.1"}
+    if not needed[device].exists():
+        pytest.skip(f"there is no {device} device")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(needed[device].parent))
+    Path("sum.hlo").write_text(
+        "add { a = f32[] parameter(0)\n b = f32[] parameter(1)\n c = f32[] add(a, b) }\n"
+        "main { x = f32[2] parameter(0)\n y = f32[2] all-reduce(x), to_apply=add\n z = f32[2] multiply(x, y) }"
+    )
+    np.save("x.npy", np.float32([[1, 2], [10, 20]]))
+    job = mpirun(2, BUILD / "bin/millrace", "hlo", "sum.hlo", "-i", "x.npy", "-r", "2", "-d", device, "-o", "out")
+    assert job.returncode == 0, job.stderr
+    assert [np.load(f"out/{name}.npy").tolist() for name in ("0", "replica1/0")] == [[11, 44], [110, 440]]
+    assert job.stdout.count("replica1/0") == 1
 
 
 def test_the_core_links_no_mpi():

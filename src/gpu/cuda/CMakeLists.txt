@@ -18,17 +18,5 @@ millrace_compile(millrace_cuda_driver SMALL)
 target_link_libraries(millrace_cuda_driver PRIVATE cuda_headers)
 millrace_module(cuda SOURCES module.cc LIBRARIES millrace_cuda_driver millrace_gpu ${CMAKE_DL_LIBS})
 
-# dlopen looks here after LD_LIBRARY_PATH: in a build tree beside the headers, and in a Python environment
-# among NVIDIA's wheels.
-foreach(include ${MILLRACE_CUDA_INCLUDE} ${MILLRACE_CUDNN_INCLUDE})
-  foreach(folder lib lib64)
-    if(IS_DIRECTORY ${include}/../${folder} AND NOT include MATCHES "^/usr/include")
-      cmake_path(SET path NORMALIZE ${include}/../${folder})
-      set_property(TARGET millrace_cuda APPEND PROPERTY BUILD_RPATH ${path})
-    endif()
-  endforeach()
-endforeach()
-foreach(wheel cu13 cudnn cuda_nvrtc cublas)
-  set_property(TARGET millrace_cuda APPEND PROPERTY INSTALL_RPATH $ORIGIN/../../nvidia/${wheel}/lib)
-endforeach()
-target_link_options(millrace_cuda PRIVATE LINKER:--enable-new-dtags)
+# The build tree's own path would be padded with empty entries, and dlopen would then try the working folder.
+set_target_properties(millrace_cuda PROPERTIES BUILD_WITH_INSTALL_RPATH ON)

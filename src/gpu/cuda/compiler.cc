@@ -6,10 +6,15 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/workers.h"
 #include "gpu/cuda/api.h"
 
 namespace millrace::gpu::cuda {
 namespace {
+
+// This much source is about ten kernels and half a second, of which two thirds can run side by side.
+constexpr size_t kLeastBytesToSplit = size_t{32} << 10;
+constexpr int kMostThreads = 8;
 
 const SharedLibrary& Nvrtc() try {
   static const auto* const kLibrary = new SharedLibrary(SharedLibrary::OfToolkit("libnvrtc"));
@@ -64,6 +69,7 @@ Compiler::Compiler(int architecture) {
   // As on the CPU: every operation rounds by itself, division and roots exactly, and subnormals are flushed.
   options_ = {fmt::format("--gpu-architecture={}_{}", gives_cubin_ ? "sm" : "compute", target),
               "--std=c++17",
+              "--disable-warnings",
               "--fmad=false",
               "--prec-div=true",
               "--prec-sqrt=true",
@@ -73,6 +79,7 @@ Compiler::Compiler(int architecture) {
   if (std::pair(major, minor) >= std::pair(12, 4)) options_.emplace_back("--minimal");
   if (major >= 13) options_.emplace_back("--no-cache");
 
+  can_split_ = major >= 13;
   name_ = fmt::format("NVRTC {}.{}", major, minor);
   for (const std::string& option : options_) name_ += " " + option;
 }
@@ -86,6 +93,8 @@ std::string Compiler::Compile(std::string_view source) const {
 
   std::vector<const char*> options;
   for (const std::string& option : options_) options.push_back(option.c_str());
+  const std::string split = fmt::format("--split-compile={}", std::min(AvailableCores(), kMostThreads));
+  if (can_split_ && source.size() >= kLeastBytesToSplit) options.push_back(split.c_str());
   const nvrtcResult status =
       MILLRACE_TRY_NVRTC(nvrtcCompileProgram, program, static_cast<int>(options.size()), options.data());
   if (status != NVRTC_SUCCESS) CheckNvrtc(status, "nvrtcCompileProgram", LogOf(program));

@@ -19,6 +19,8 @@ class Compiler {
 
  private:
   bool gives_cubin_;
+  // Whether it can use several threads.
+  bool can_split_;
   std::vector<std::string> options_;
   std::string name_;
 };

@@ -12,15 +12,28 @@
 #include "gpu/cuda/api.h"
 
 namespace millrace::gpu::cuda {
+namespace {
 
-SharedLibrary::SharedLibrary(const std::string& file) : file_(file) {
+std::vector<std::string> PathsOf(const std::string& file) {
   std::vector<std::string> paths = {file};
-  for (const char* root : {static_cast<const char*>(secure_getenv("CUDA_HOME")), "/usr/local/cuda"}) {
+  // NVIDIA's wheels, as tools/dev/cuda.sh installs them and as they lie beside Millrace's own.
+  for (const char* wheel : {"nvidia-wheels/nvidia/cu13", "nvidia-wheels/nvidia/cudnn", "../nvidia/cu13",
+                            "../nvidia/cudnn", "../nvidia/cuda_nvrtc", "../nvidia/cublas"})
+    paths.push_back(fmt::format("$ORIGIN/../{}/lib/{}", wheel, file));
+  // Containers get the driver in the last.
+  const char* home = secure_getenv("CUDA_HOME");
+  for (const char* root : {home, "/usr/local/cuda", "/usr/local/nvidia"}) {
     if (root == nullptr || *root != '/') continue;
     for (const char* folder : {"lib64", "lib"}) paths.push_back(fmt::format("{}/{}/{}", root, folder, file));
   }
+  return paths;
+}
+
+}  // namespace
+
+SharedLibrary::SharedLibrary(const std::string& file) : file_(file) {
   std::string reason;
-  for (const std::string& path : paths) {
+  for (const std::string& path : PathsOf(file)) {
     handle_ = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (handle_ != nullptr) return;
     const char* text = dlerror();

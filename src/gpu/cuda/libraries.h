@@ -8,7 +8,7 @@ namespace millrace::gpu::cuda {
 // One of NVIDIA's libraries. It is never closed.
 class SharedLibrary {
  public:
-  // Looks where the loader does, and then in CUDA_HOME and /usr/local/cuda. Throws UNAVAILABLE.
+  // Looks where the loader does, and then where NVIDIA's installers put it. Throws UNAVAILABLE.
   explicit SharedLibrary(const std::string& file);
   // "<stem>.so.N" of the newest toolkit that both the driver and this code can use.
   static SharedLibrary OfToolkit(std::string_view stem);

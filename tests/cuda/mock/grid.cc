@@ -32,6 +32,7 @@ struct Fiber {
 void* kernel;
 KernelHost* host;
 std::array<uint64_t, kMostArguments> arguments;
+size_t argument_count;
 Fiber fibers[kMostThreads];
 ucontext_t scheduler;
 
@@ -41,7 +42,11 @@ void CallWith(std::index_sequence<kIndex...> /*indices*/) {
   reinterpret_cast<void (*)(decltype(kIndex)...)>(kernel)(arguments[kIndex]...);
 }
 
-void CallKernel() { CallWith(std::make_index_sequence<kMostArguments>()); }
+void CallKernel() {
+  constexpr size_t kFew = 16;
+  if (argument_count <= kFew) return CallWith(std::make_index_sequence<kFew>());
+  CallWith(std::make_index_sequence<kMostArguments>());
+}
 
 void Yield(State state) {
   Fiber& fiber = fibers[host->thread];
@@ -103,6 +108,7 @@ void RunGrid(void* function, KernelHost& its_host, bool has_barriers, unsigned b
   const millrace::ScopedFloatMode flushing;
   kernel = function;
   host = &its_host;
+  argument_count = values.size();
   std::copy(values.begin(), values.end(), arguments.begin());
   // The compiler drops a barrier that guards nothing.
   *host = {0, 0, threads, blocks, [] {}, Shuffle};

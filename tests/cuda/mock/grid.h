@@ -15,7 +15,8 @@ struct KernelHost {
   uint64_t (*shuffle)(uint64_t value, unsigned lane);
 };
 
-inline constexpr size_t kMostArguments = 128;
+// The 4 KB that every version of CUDA allows.
+inline constexpr size_t kMostArguments = 512;
 
 // Runs the blocks one after another. The threads of a kernel that has barriers or shuffles are fibers.
 void RunGrid(void* kernel, KernelHost& host, bool has_barriers, unsigned blocks, unsigned threads,
