@@ -61,7 +61,7 @@ def check_ops(options: argparse.Namespace) -> list[object]:
 
 def tests(options: argparse.Namespace) -> Outcomes:
     yield passes(BIN / "test_cuda", "--gtest_brief=1")
-    yield passes(*BIN / "test_gpu", "--gtest_brief=1")
+    yield passes(BIN / "test_gpu", "--gtest_brief=1")
     yield passes(BIN / "test_service", "--gtest_brief=1", "--gtest_filter=*/GPU")
 
 
