@@ -2,15 +2,9 @@
 
 #include "gpu/cuda/convolution.h"
 #include "gpu/kernels/product.h"
-#include "gpu/runtime/byte_setting.h"
 
 namespace millrace::gpu::cuda {
 namespace {
-
-// An emitted kernel has what follows a product fused into it, where the vendor's call costs up to three more
-// launches of about 2.5 us. At the 50 TFLOP/s of an H100, this much takes 20 us, which starts to outweigh
-// them.
-constexpr size_t kLeastFlops = size_t{1} << 30;
 
 class BlasProduct final : public VendorCall {
  public:
@@ -34,11 +28,6 @@ bool IsPointwise(const ir::Window& window) {
 
 }  // namespace
 
-Vendor::Vendor(Driver& driver, const Context& context)
-    : driver_(driver),
-      context_(context),
-      least_flops_(ByteSetting("MILLRACE_CUDA_VENDOR_FLOPS", kLeastFlops)) {}
-
 template <typename Wrapper>
 Wrapper* Vendor::Open(std::optional<Wrapper*>& opened, std::string_view name) {
   const std::lock_guard lock(opening_);
@@ -51,9 +40,7 @@ Wrapper* Vendor::Open(std::optional<Wrapper*>& opened, std::string_view name) {
 
 std::unique_ptr<VendorCall> Vendor::Ask(const ir::Instruction& product, bool left_is_swapped,
                                         bool right_is_swapped) {
-  if (product.type.size() == 0) return nullptr;
   const Product sizes(product);
-  if (sizes.flops() < least_flops_) return nullptr;
   if (!sizes.is_dot) return Convolve(product);
   return Multiply({product.type.dtype, sizes.batches, sizes.rows, sizes.depth, sizes.columns, left_is_swapped,
                    right_is_swapped});

@@ -13,7 +13,7 @@ namespace millrace::gpu::cuda {
 // so it is opened only for the first that it would do. Safe from many threads, and never destroyed.
 class Vendor {
  public:
-  Vendor(Driver& driver, const Context& context);
+  Vendor(Driver& driver, const Context& context) : driver_(driver), context_(context) {}
 
   // As Driver::AskVendor.
   std::unique_ptr<VendorCall> Ask(const ir::Instruction& product, bool left_is_swapped,
@@ -28,7 +28,6 @@ class Vendor {
 
   Driver& driver_;
   const Context& context_;
-  const size_t least_flops_;
   std::mutex opening_;
   std::optional<Blas*> blas_;
   std::optional<Dnn*> dnn_;

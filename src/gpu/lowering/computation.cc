@@ -1,5 +1,6 @@
 #include "gpu/kernels/product.h"
 #include "gpu/lowering/lowering.h"
+#include "gpu/runtime/byte_setting.h"
 
 namespace millrace::gpu {
 namespace {
@@ -15,11 +16,12 @@ const Instruction* OperandOfVendor(const Instruction& x, size_t index) {
 }
 
 VendorCalls AskVendor(Driver& driver, const ir::Computation& computation) {
+  const size_t least_flops = ByteSetting("MILLRACE_CUDA_VENDOR_FLOPS", kLeastVendorFlops);
   VendorCalls calls;
   for (const auto& x : computation.instructions()) {
     if (x->opcode != Opcode::kDot && x->opcode != Opcode::kConvolution) continue;
     const Product product(*x);
-    if (product.flops() < kLeastVendorFlops || product.is_thin()) continue;
+    if (product.flops() < least_flops || product.is_thin()) continue;
     const auto is_swapped = [&](size_t index) { return OperandOfVendor(*x, index) != x->operands[index]; };
     if (auto call = driver.AskVendor(*x, is_swapped(0), is_swapped(1))) calls[x.get()] = std::move(call);
   }

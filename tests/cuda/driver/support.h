@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <optional>
 
 #include "gpu/cuda/api.h"
@@ -13,10 +12,7 @@
 namespace millrace::gpu::cuda {
 
 inline Driver& TheDriver() {
-  static Driver* const kDriver = [] {
-    setenv("MILLRACE_CUDA_VENDOR_FLOPS", "0", /*replace=*/1);
-    return OpenDrivers()[0].release();
-  }();
+  static Driver* const kDriver = OpenDrivers()[0].release();
   return *kDriver;
 }
 
