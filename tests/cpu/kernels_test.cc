@@ -208,6 +208,22 @@ TEST(Fft, TakesAnyLength) {
   }
 }
 
+TEST(Fft, TakesAnyAxis) {
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    ExpectAgreement(
+        {Floats({6, 8, 13}, dtype)},
+        [](const Values& x) {
+          Value z = Complex(x[0], Reverse(x[0], {1}));
+          Values results = {Fft(MoveAxis(z, 1, 2), ir::FftKind::kInverse)};
+          for (const int axis : {2, 1, 0})
+            z = MoveAxis(Fft(MoveAxis(z, axis, 2), ir::FftKind::kForward), 2, axis);
+          results.insert(results.end(), {z, Abs(results[0])});
+          return results;
+        },
+        dtype == DType::kF32 ? 1e-4 : 1e-12);
+  }
+}
+
 TEST(Philox, CarriesThroughEveryWordOfTheCounter) {
   for (const uint32_t second : {7U, UINT32_MAX}) {
     ExpectAgreement({Tensor::Vector<uint32_t>({1, UINT32_MAX}),

@@ -158,7 +158,7 @@ TEST(VectorMath, StepsThatBranchIgnoreWhatFollowsTheLastElement) {
 }
 
 TEST(VectorMath, GivesTheSameBitsFusedOrAloneAndInAnyLane) {
-  const std::vector<Tensor> arguments = {Random(5).Elements({DType::kF32, {37}}, true)};
+  const std::vector<Tensor> arguments = {Random(5).Elements({DType::kF32, {101}}, true)};
   const std::vector<std::function<ir::Value(ir::Value, ir::Value)>> steps = {
       [](ir::Value y, ir::Value x) { return y * x; },     [](ir::Value y, ir::Value) { return y + 0.1; },
       [](ir::Value y, ir::Value) { return Logistic(y); }, [](ir::Value y, ir::Value x) { return x * y; },

@@ -129,6 +129,13 @@ TEST(DropEmptyWork, ReadsNothing) {
                   "main { x = f32[1] parameter(0)  y = f32[] reduce(x), dimensions={0}, combiner=add }");
 }
 
+TEST(SimplifyArithmetic, AConstantFactorTakesOverANegation) {
+  ExpectRewrite(
+      SimplifyArithmetic,
+      "main { x = f32[] parameter(0)  n = f32[] negate(x)  c = f32[] constant(0)  y = f32[] multiply(n, c) }",
+      WithNumber("multiply", "-0"));
+}
+
 TEST(SimplifyArithmetic, OnlyAnUnsignedDivisionIsAShift) {
   ExpectRewrite(SimplifyArithmetic, WithNumber("divide", "8", "u32"),
                 WithNumber("shift-right-logical", "3", "u32"));

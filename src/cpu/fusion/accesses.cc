@@ -13,7 +13,8 @@ Dims SwappedEnds(int rank) {
   return order;
 }
 
-Accesses::Accesses(const ir::Computation& computation, std::span<const Layout> parameters) {
+Accesses::Accesses(const ir::Computation& computation, std::span<const Layout> parameters,
+                   bool transforms_columns) {
   accesses_.reserve(computation.size());
   for (const auto& x : computation.instructions()) {
     const int64_t size = x->type.size();
@@ -23,6 +24,8 @@ Accesses::Accesses(const ir::Computation& computation, std::span<const Layout> p
       accesses_.push_back({x.get(), parameters[x->attributes.number], size});
     } else if (std::optional<Layout> view = AsView(*x)) {
       accesses_.push_back({(*this)[x->operands[0]].source, std::move(*view), size});
+    } else if (transforms_columns && IsColumnTransform(*x)) {
+      accesses_.push_back({x.get(), {x->type.dims, (*this)[x->operands[0]].layout.strides}, size});
     } else {
       accesses_.push_back({x.get(), OwnLayout(*x), size});
     }
@@ -49,6 +52,20 @@ std::optional<Layout> Accesses::AsView(const Instruction& x) const {
     }
     default: return std::nullopt;
   }
+}
+
+bool Accesses::IsColumnTransform(const Instruction& x) const {
+  // Fewer columns fill no vector, and longer ones do not stay in L2 several at a time.
+  constexpr int64_t kLeastColumns = 4;
+  constexpr int64_t kLongestColumn = 2048;
+  if (x.opcode != Opcode::kFft || x.operand_type(0) != x.type) return false;
+  const Layout& from = (*this)[x.operands[0]].layout;
+  const int64_t length = from.dims.back();
+  const int64_t columns = from.strides.back();
+  if (length < 2 || length > kLongestColumn || columns < kLeastColumns || from.size() / length % columns != 0)
+    return false;
+  return from.Merged() ==
+         Layout::Dense({from.size() / length / columns, length, columns}).Transposed({0, 2, 1}).Merged();
 }
 
 Layout Accesses::OwnLayout(const Instruction& x) const {

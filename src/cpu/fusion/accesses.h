@@ -18,8 +18,10 @@ struct Access {
 // Folds data movement into layouts. A reshape that strides cannot express stays its own source: a copy.
 class Accesses {
  public:
-  // With no `parameters`, they are all dense.
-  Accesses(const ir::Computation& computation, std::span<const Layout> parameters);
+  // With no `parameters`, they are all dense. With `transforms_columns`, a Fourier transform along an earlier
+  // axis of a dense array has the layout of its operand, so that the transposes around it move nothing.
+  Accesses(const ir::Computation& computation, std::span<const Layout> parameters,
+           bool transforms_columns = false);
 
   const Access& operator[](const ir::Instruction* x) const { return accesses_[x->id]; }
   // Whether `x` is all of its source, in the same order.
@@ -33,6 +35,7 @@ class Accesses {
 
  private:
   std::optional<Layout> AsView(const ir::Instruction& x) const;
+  bool IsColumnTransform(const ir::Instruction& x) const;
   Layout OwnLayout(const ir::Instruction& x) const;
 
   std::vector<Access> accesses_;

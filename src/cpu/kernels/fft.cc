@@ -160,9 +160,10 @@ class Transform {
 template <typename T>
 class RowsOf final : public Fft::Rows {
  public:
-  RowsOf(FftKind kind, int64_t length)
+  RowsOf(FftKind kind, int64_t length, int64_t columns)
       : kind_(kind),
         length_(length),
+        columns_(columns),
         is_halved_((kind == FftKind::kReal || kind == FftKind::kInverseReal) && length % 2 == 0),
         points_(is_halved_ ? length / 2 : length),
         transform_(points_) {
@@ -184,11 +185,11 @@ class RowsOf final : public Fft::Rows {
     Split<T> data = {memory, memory + size};
     Split<T> spare = {memory + 2 * size, memory + 3 * size};
     const bool inverts = kind_ == FftKind::kInverse || kind_ == FftKind::kInverseReal;
-    Read(data, reinterpret_cast<const T*>(in) + first * in_size, in_size, count);
+    Read(data, reinterpret_cast<const T*>(in) + StartOf(first, in_size), in_size, count);
     if (inverts) data = Swapped(data);
     transform_.Run(data, spare, count, workers);
     if (inverts) data = Swapped(data);
-    Write(reinterpret_cast<T*>(out) + first * out_size, out_size, data, count,
+    Write(reinterpret_cast<T*>(out) + StartOf(first, out_size), out_size, data, count,
           inverts ? T(1) / static_cast<T>(length_) : T(1));
   }
 
@@ -197,13 +198,17 @@ class RowsOf final : public Fft::Rows {
   static constexpr int64_t kSkew = 16;
 
   // `size` counts the parts in a row.
+  int64_t StartOf(int64_t row, int64_t size) const {
+    return (row - row % columns_) * size + 2 * (row % columns_);
+  }
+
   void Read(Split<T> z, const T* rows, int64_t size, int64_t count) const {
     if (kind_ == FftKind::kReal && !is_halved_) {
       CopyReals(z.re, rows, {length_, count, 1, length_, count});
       std::fill_n(z.im, length_ * count, T(0));
       return;
     }
-    kernels_.read(z, rows, size / 2, count);
+    kernels_.read(z, rows, size / 2, count, columns_);
     if (kind_ != FftKind::kInverseReal) return;
     // The imaginary parts of the first bin, and of the last of an even length, have no meaning.
     for (int64_t row = 0; row < count; ++row) {
@@ -230,7 +235,7 @@ class RowsOf final : public Fft::Rows {
       }
       Twist(z, count);
     }
-    kernels_.write(rows, z, size / 2, count, scale);
+    kernels_.write(rows, z, size / 2, count, columns_, scale);
   }
 
   void Twist(Split<T> z, int64_t count) const {
@@ -243,6 +248,7 @@ class RowsOf final : public Fft::Rows {
 
   FftKind kind_;
   int64_t length_;
+  int64_t columns_;
   bool is_halved_;
   int64_t points_;
   Transform<T> transform_;
@@ -253,28 +259,31 @@ class RowsOf final : public Fft::Rows {
 
 }  // namespace
 
-Fft::Fft(FftKind kind, DType part, int64_t rows, int64_t length)
+Fft::Fft(FftKind kind, DType part, int64_t rows, int64_t length, int64_t columns)
     : transform_(Dispatch<float, double>(part,
                                          [&]<typename T>() -> std::shared_ptr<const Rows> {
-                                           return std::make_shared<RowsOf<T>>(kind, length);
+                                           return std::make_shared<RowsOf<T>>(kind, length, columns);
                                          })),
       rows_(rows),
-      length_(length) {
+      length_(length),
+      run_(columns > 1 ? columns : rows) {
   // Eight rows fill a vector from the first pass on, which is worth it while they stay in L2.
   const int64_t fitting = Caches().level2 / transform_->scratch_bytes();
-  batch_ = std::min<int64_t>(rows, fitting >= 8 ? 8 : fitting >= 4 ? 4 : 1);
+  batch_ = std::min<int64_t>(run_, fitting >= 8 ? 8 : fitting >= 4 ? 4 : 1);
 }
 
 int64_t Fft::ScratchBytes(int workers) const {
-  return std::min<int64_t>(workers, CeilDiv(rows_, batch_)) *
+  return std::min<int64_t>(workers, rows_ / run_ * CeilDiv(run_, batch_)) *
          RoundUp(batch_ * transform_->scratch_bytes(), kBufferAlignment);
 }
 
 void Fft::Run(std::byte* out, const std::byte* in, std::byte* scratch, const Workers& workers) const {
-  ForPieces(workers, CeilDiv(rows_, batch_), 8 * batch_ * length_,
+  const int64_t across = CeilDiv(run_, batch_);
+  ForPieces(workers, rows_ / run_ * across, 8 * batch_ * length_,
             [&](int64_t task, int64_t last, int worker) {
               for (; task < last; ++task) {
-                transform_->Run(out, in, task * batch_, std::min(batch_, rows_ - task * batch_),
+                const int64_t first = task % across * batch_;
+                transform_->Run(out, in, task / across * run_ + first, std::min(batch_, run_ - first),
                                 scratch + worker * ScratchBytes(1), workers);
               }
             });

@@ -20,12 +20,13 @@ struct Mover {
   Split<T> z;
   int64_t points;
   int64_t batch;
+  int64_t columns;
   T scale;
 
-  // A few points of one row, with one in each lane.
+  // A few points of a single row, or one point of a few columns.
   template <class D>
   HWY_INLINE void MoveRun(D d, int64_t point, int64_t row) const {
-    const auto pairs = rows + 2 * (row * points + point);
+    const auto pairs = rows + 2 * (columns > 1 ? point * columns + row : row * points + point);
     const int64_t at = point * batch + row;
     if constexpr (kReads) {
       hn::Vec<D> re, im;
@@ -82,11 +83,23 @@ struct Mover {
   }
 #endif
 
+  // Returns the column that it reached.
+  template <class D>
+  HWY_INLINE int64_t MoveColumns(D d, int64_t column) const {
+    for (const int64_t lanes = hn::Lanes(d); column + lanes <= batch; column += lanes) {
+      for (int64_t point = 0; point < points; ++point) MoveRun(d, point, column);
+    }
+    return column;
+  }
+
   HWY_INLINE void Run() const {
     // What vectors have done.
     int64_t whole_rows = 0;
     int64_t whole_points = 0;
-    if (batch == 1) {
+    if (columns > 1) {
+      whole_rows = MoveColumns(hn::CappedTag<T, 4>(), MoveColumns(hn::CappedTag<T, 8>(), 0));
+      whole_points = points;
+    } else if (batch == 1) {
       const hn::ScalableTag<T> d;
       whole_rows = 1;
       for (const int64_t lanes = hn::Lanes(d); whole_points + lanes <= points; whole_points += lanes)
@@ -106,13 +119,13 @@ struct Mover {
 };
 
 template <typename T>
-void Read(Split<T> z, const T* rows, int64_t points, int64_t batch) {
-  Mover<T, true>{rows, z, points, batch, 1}.Run();
+void Read(Split<T> z, const T* rows, int64_t points, int64_t batch, int64_t columns) {
+  Mover<T, true>{rows, z, points, batch, columns, 1}.Run();
 }
 
 template <typename T>
-void Write(T* rows, Split<T> z, int64_t points, int64_t batch, T scale) {
-  Mover<T, false>{rows, z, points, batch, scale}.Run();
+void Write(T* rows, Split<T> z, int64_t points, int64_t batch, int64_t columns, T scale) {
+  Mover<T, false>{rows, z, points, batch, columns, scale}.Run();
 }
 
 // Points k and points - k, from `row` on in whole vectors. Returns the row that it reached.

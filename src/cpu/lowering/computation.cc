@@ -13,8 +13,7 @@ using ir::Opcode;
 
 // For a kernel object that works on each row of its one operand.
 template <typename RowKernel>
-void EmitOnRows(Scope& scope, const Instruction& x, RowKernel kernel) {
-  const View in = scope.DenseOperand(x, 0);
+void EmitOnRows(Scope& scope, const Instruction& x, const View& in, RowKernel kernel) {
   const View out = scope.Output(x);
   scope.plan.NeedsScratch(kernel.ScratchBytes(scope.plan.workers().count()));
   scope.plan.Emit([kernel = std::move(kernel), from = in.address(), to = out.address()](
@@ -24,14 +23,17 @@ void EmitOnRows(Scope& scope, const Instruction& x, RowKernel kernel) {
 
 void LowerTopK(Scope& scope, const Instruction& x) {
   const ir::Type& from = x.operand_type(0);
-  EmitOnRows(scope, x,
+  EmitOnRows(scope, x, scope.DenseOperand(x, 0),
              TopK(from.dtype, from.size() / from.dims.back(), from.dims.back(), x.type.dims.back()));
 }
 
 void LowerFft(Scope& scope, const Instruction& x) {
   const int64_t length = (x.attributes.fft == ir::FftKind::kReal ? x.operand_type(0) : x.type).dims.back();
-  EmitOnRows(scope, x,
-             Fft(x.attributes.fft, RealPartType(x.type.dtype), x.type.size() / x.type.dims.back(), length));
+  const Layout& own = scope.accesses[&x].layout;
+  const int64_t columns = own.is_dense() ? 1 : own.strides.back();
+  EmitOnRows(
+      scope, x, columns > 1 ? scope.Operand(x, 0) : scope.DenseOperand(x, 0),
+      Fft(x.attributes.fft, RealPartType(x.type.dtype), x.type.size() / x.type.dims.back(), length, columns));
 }
 
 void LowerPhilox(Scope& scope, const Instruction& x) {
@@ -154,7 +156,7 @@ std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& com
   std::vector<Layout> layouts;
   layouts.reserve(arguments.size());
   for (const View& argument : arguments) layouts.push_back(argument.layout);
-  const Accesses accesses(computation, layouts);
+  const Accesses accesses(computation, layouts, true);
   Scope scope(plan, computation, accesses);
   for (const auto& x : computation.instructions()) {
     if (x->opcode == Opcode::kParameter) scope.Bind(*x, arguments[x->attributes.number]);

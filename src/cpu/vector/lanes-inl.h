@@ -19,7 +19,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 using ir::Opcode;
 using enum ir::Opcode;
 
-// Vectors in one round of a step's loop, whose own five instructions would otherwise outnumber an addition's.
+// A bundle of vectors is one round of a step's loop, whose own five instructions would otherwise outnumber an
+// addition's.
 inline constexpr int kTogether = 4;
 
 // An operand, a few vectors at a time. A splat becomes that many, which are read over and over.
@@ -38,6 +39,9 @@ class Input {
   }
 
   HWY_INLINE auto Load(int vector) const { return hn::LoadU(D(), data_ + vector * hn::Lanes(D())); }
+  HWY_INLINE auto LoadBundle() const {
+    return math::Bundle<hn::Vec<D>>{{Load(0), Load(1), Load(2), Load(3)}};
+  }
   HWY_INLINE void Advance(int vectors) { data_ += vectors * step_; }
 
  private:
@@ -47,6 +51,15 @@ class Input {
   int64_t step_ = hn::Lanes(D());
 };
 
+template <class Function, class... Bundles>
+HWY_INLINE auto OfBundles(const Bundles&... x) {
+  if constexpr (requires { requires Function::kTakesBundles; }) {
+    return Function::Of(x...);
+  } else {
+    return math::EachPart<Function>(x...);
+  }
+}
+
 // Stores Function::Of(operands...) for each vector. A function that says kIsRare gets only the short loop.
 template <class Function, class D, typename Out, typename... Inputs>
 HWY_INLINE void MapBlocks(D d, Out* out, int64_t count, Inputs... inputs) {
@@ -54,11 +67,9 @@ HWY_INLINE void MapBlocks(D d, Out* out, int64_t count, Inputs... inputs) {
   count = (count + kBlock - 1) & -kBlock;
   if constexpr (!requires { requires Function::kIsRare; }) {
     for (; count >= kTogether * lanes; count -= kTogether * lanes, out += kTogether * lanes) {
-      hn::Vec<D> results[kTogether];
+      const auto results = OfBundles<Function>(inputs.LoadBundle()...);
 #pragma GCC unroll 4
-      for (int i = 0; i < kTogether; ++i) results[i] = Function::Of(inputs.Load(i)...);
-#pragma GCC unroll 4
-      for (int i = 0; i < kTogether; ++i) hn::StoreU(results[i], d, out + i * lanes);
+      for (int i = 0; i < kTogether; ++i) hn::StoreU(results.parts[i], d, out + i * lanes);
       (inputs.Advance(kTogether), ...);
     }
   }
@@ -110,12 +121,13 @@ HWY_INLINE auto Widened(V bytes) {
 // clang-format off
 template <Opcode kOp>
 struct Arithmetic {
+  static constexpr bool kTakesBundles = (kOp >= kExp && kOp <= kLogistic) || kOp == kTanh || kOp == kErf || kOp == kErfc;
   // These are too long to gain from more copies of their code.
   static constexpr bool kIsRare = (kOp >= kSin && kOp <= kAtan) || kOp == kPower || kOp == kAtan2;
 
   template <class V>
   static HWY_INLINE auto Of(V x) {
-    const hn::DFromV<V> d;
+    const math::TagOf<V> d;
     if constexpr (kOp == kAbs) return hn::Abs(x);
     if constexpr (kOp == kNegate) return hn::Neg(x);
     if constexpr (kOp == kSign) {
@@ -147,8 +159,8 @@ struct Arithmetic {
 
   template <class V>
   static HWY_INLINE auto Of(V a, V b) {
-    const hn::DFromV<V> d;
-    constexpr bool kFloats = std::is_floating_point_v<hn::TFromV<V>>;
+    const math::TagOf<V> d;
+    constexpr bool kFloats = std::is_floating_point_v<math::Lane<V>>;
     if constexpr (kOp == kAdd) return a + b;
     if constexpr (kOp == kSubtract) return a - b;
     if constexpr (kOp == kMultiply) return a * b;
@@ -163,7 +175,7 @@ struct Arithmetic {
     if constexpr (kOp == kOr) return hn::Or(a, b);
     if constexpr (kOp == kXor) return hn::Xor(a, b);
     if constexpr (kOp == kShiftLeft || kOp == kShiftRightLogical || kOp == kShiftRightArithmetic) {
-      constexpr int kWidth = 8 * sizeof(hn::TFromV<V>);
+      constexpr int kWidth = 8 * sizeof(math::Lane<V>);
       const auto within = hn::Eq(hn::And(b, hn::Set(d, -kWidth)), hn::Zero(d));
       if constexpr (kOp == kShiftRightArithmetic) return a >> hn::IfThenElse(within, b, hn::Set(d, kWidth - 1));
       const V count = hn::IfThenElseZero(within, b);

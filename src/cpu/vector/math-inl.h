@@ -15,36 +15,31 @@
 #include <limits>
 #include <numbers>
 
+#include "cpu/vector/bundles-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace millrace::cpu::HWY_NAMESPACE::math {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class V>
-using Lane = hn::TFromV<V>;
+using Lane = hn::TFromD<TagOf<V>>;
 template <class V>
-using Bits = hn::RebindToUnsigned<hn::DFromV<V>>;
+using Bits = hn::RebindToUnsigned<TagOf<V>>;
 template <class V>
 inline constexpr bool kIsSingle = sizeof(Lane<V>) == 4;
 template <class V>
 inline constexpr int kFractionBits = std::numeric_limits<Lane<V>>::digits - 1;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-template <class V>
-HWY_INLINE V Splat(double value) {
-  return hn::Set(hn::DFromV<V>(), static_cast<Lane<V>>(value));
-}
-
 // These keep a NaN in x. x86's own instructions give their second operand when the two are unordered.
 template <class V>
 HWY_INLINE V AtLeast(V x, V bound) {
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128) return hn::Max(bound, x);
-  return hn::IfThenElse(hn::Lt(x, bound), bound, x);
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128) return math::Max(bound, x);
+  return math::IfThenElse(math::Lt(x, bound), bound, x);
 }
 template <class V>
 HWY_INLINE V AtMost(V x, V bound) {
-  if constexpr (HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128) return hn::Min(bound, x);
-  return hn::IfThenElse(hn::Gt(x, bound), bound, x);
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128) return math::Min(bound, x);
+  return math::IfThenElse(math::Gt(x, bound), bound, x);
 }
 template <class V>
 HWY_INLINE V Clamp(V x, double low, double high) {
@@ -57,7 +52,7 @@ HWY_INLINE V Polynomial(V x, double first, Rest... rest) {
   if constexpr (sizeof...(Rest) == 0) {
     return Splat<V>(first);
   } else {
-    return hn::MulAdd(Polynomial(x, rest...), x, Splat<V>(first));
+    return math::MulAdd(Polynomial(x, rest...), x, Splat<V>(first));
   }
 }
 
@@ -65,7 +60,7 @@ HWY_INLINE V Polynomial(V x, double first, Rest... rest) {
 template <class V>
 HWY_INLINE V PowerOfTwo(V n) {
   const V biased = n + Splat<V>(kIsSingle<V> ? 0x1p23 + 127 : 0x1p52 + 1023);
-  return hn::BitCast(hn::DFromV<V>(), hn::ShiftLeft<kFractionBits<V>>(hn::BitCast(Bits<V>(), biased)));
+  return math::BitCast(TagOf<V>(), math::ShiftLeft<kFractionBits<V>>(math::BitCast(Bits<V>(), biased)));
 }
 
 // ln 2 in two parts. The first is short enough that its product with any exponent is exact.
@@ -76,20 +71,20 @@ inline constexpr double kLn2Low = kIsSingle<V> ? std::numbers::ln2 - 0x1.62ep-1 
 
 template <class V>
 HWY_INLINE V LessMultipleOfLn2(V x, V n) {
-  return hn::NegMulAdd(n, Splat<V>(kLn2Low<V>), hn::NegMulAdd(n, Splat<V>(kLn2High<V>), x));
+  return math::NegMulAdd(n, Splat<V>(kLn2Low<V>), math::NegMulAdd(n, Splat<V>(kLn2High<V>), x));
 }
 
 // exp(r) - 1 for |r| <= ln 2 / 2. For float64 it is Taylor's series.
 template <class V>
 HWY_INLINE V SmallExpm1(V r) {
   if constexpr (kIsSingle<V>) {  // 1.3e-8
-    return hn::MulAdd(r * r,
-                      Polynomial(r, 0.49999997, 0.166665435, 0.0416672006, 0.00836653821, 0.00138825178), r);
+    return math::MulAdd(
+        r * r, Polynomial(r, 0.49999997, 0.166665435, 0.0416672006, 0.00836653821, 0.00138825178), r);
   } else {
-    return hn::MulAdd(r * r,
-                      Polynomial(r, 1 / 2., 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040., 1 / 40320.,
-                                 1 / 362880., 1 / 3628800., 1 / 39916800., 1 / 479001600., 1 / 6227020800.),
-                      r);
+    return math::MulAdd(r * r,
+                        Polynomial(r, 1 / 2., 1 / 6., 1 / 24., 1 / 120., 1 / 720., 1 / 5040., 1 / 40320.,
+                                   1 / 362880., 1 / 3628800., 1 / 39916800., 1 / 479001600., 1 / 6227020800.),
+                        r);
   }
 }
 
@@ -104,12 +99,12 @@ template <class V>
 HWY_INLINE V Exp(V x) {
   if constexpr (kIsSingle<V>) {
     x = Clamp(x, -88, 89);
-    const V n = hn::Floor(x * Splat<V>(std::numbers::log2e));
+    const V n = math::Floor(x * Splat<V>(std::numbers::log2e));
     return PowerOfTwo(n) * ReducedExp(LessMultipleOfLn2(x, n));
   } else {
     x = Clamp(x, -710, 710);
-    const V n = hn::Round(x * Splat<V>(std::numbers::log2e));
-    const V half = hn::Floor(n * Splat<V>(0.5));
+    const V n = math::Round(x * Splat<V>(std::numbers::log2e));
+    const V half = math::Floor(n * Splat<V>(0.5));
     return (SmallExpm1(LessMultipleOfLn2(x, n)) + Splat<V>(1)) * PowerOfTwo(half) * PowerOfTwo(n - half);
   }
 }
@@ -117,46 +112,47 @@ HWY_INLINE V Exp(V x) {
 template <class V>
 HWY_INLINE V Expm1(V x) {
   const V bounded = Clamp(x, -40, kIsSingle<V> ? 89 : 710);
-  const V n = hn::Round(bounded * Splat<V>(std::numbers::log2e));
+  const V n = math::Round(bounded * Splat<V>(std::numbers::log2e));
   // Halved, since 2^n may overflow where the result does not.
   const V scale = PowerOfTwo(n - Splat<V>(1));
-  const V half = hn::MulAdd(scale, SmallExpm1(LessMultipleOfLn2(bounded, n)), scale - Splat<V>(0.5));
-  return hn::IfThenElse(hn::Lt(hn::Abs(x), Splat<V>(0x1p-60)), x, half + half);
+  const V half = math::MulAdd(scale, SmallExpm1(LessMultipleOfLn2(bounded, n)), scale - Splat<V>(0.5));
+  return math::IfThenElse(math::Lt(math::Abs(x), Splat<V>(0x1p-60)), x, half + half);
 }
 
 template <class V>
 HWY_INLINE V Logistic(V x) {
   if constexpr (kIsSingle<V>) {  // Exp(-x), with the sign and the added one folded into its products.
     x = Clamp(x, -89, 88);
-    const V n = hn::Floor(x * Splat<V>(-std::numbers::log2e));
-    const V r = hn::NegMulAdd(n, Splat<V>(kLn2Low<V>), hn::NegMulSub(n, Splat<V>(kLn2High<V>), x));
-    return Splat<V>(1) / hn::MulAdd(PowerOfTwo(n), ReducedExp(r), Splat<V>(1));
+    const V n = math::Floor(x * Splat<V>(-std::numbers::log2e));
+    const V r = math::NegMulAdd(n, Splat<V>(kLn2Low<V>), math::NegMulSub(n, Splat<V>(kLn2High<V>), x));
+    return Splat<V>(1) / math::MulAdd(PowerOfTwo(n), ReducedExp(r), Splat<V>(1));
   } else {
-    return Splat<V>(1) / (Splat<V>(1) + Exp(hn::Neg(x)));
+    return Splat<V>(1) / (Splat<V>(1) + Exp(math::Neg(x)));
   }
 }
 
 // (e^2x - 1) / (e^2x + 1), which is 1 to the last bit from x = 20 on.
 template <class V>
 HWY_INLINE V Tanh(V x) {
-  const V size = AtMost(hn::Abs(x), Splat<V>(20));
-  const V n = hn::Round(size * Splat<V>(2 * std::numbers::log2e));
+  const V size = AtMost(math::Abs(x), Splat<V>(20));
+  const V n = math::Round(size * Splat<V>(2 * std::numbers::log2e));
   const V scale = PowerOfTwo(n);
-  const V grown = hn::MulAdd(scale, SmallExpm1(LessMultipleOfLn2(size + size, n)), scale - Splat<V>(1));
-  return hn::CopySignToAbs(grown / (grown + Splat<V>(2)), x);
+  const V grown = math::MulAdd(scale, SmallExpm1(LessMultipleOfLn2(size + size, n)), scale - Splat<V>(1));
+  return math::CopySignToAbs(grown / (grown + Splat<V>(2)), x);
 }
 
 // Returns the f and sets the n of x = 2^n (1 + f), with 1 + f between the roots of a half and of two.
 template <class V>
 HWY_INLINE V SplitExponent(V x, V& n) {
-  const hn::DFromV<V> d;
+  const TagOf<V> d;
   const Bits<V> du;
-  const auto root = hn::BitCast(du, Splat<V>(std::numbers::sqrt2 / 2));
-  const auto one = hn::BitCast(du, Splat<V>(1));
-  const auto biased = hn::ShiftRight<kFractionBits<V>>(hn::BitCast(du, x) + (one - root));
-  n = hn::Or(hn::BitCast(d, biased), Splat<V>(kIsSingle<V> ? 0x1p23 : 0x1p52)) -
+  const auto root = math::BitCast(du, Splat<V>(std::numbers::sqrt2 / 2));
+  const auto one = math::BitCast(du, Splat<V>(1));
+  const auto biased = math::ShiftRight<kFractionBits<V>>(math::BitCast(du, x) + (one - root));
+  n = math::Or(math::BitCast(d, biased), Splat<V>(kIsSingle<V> ? 0x1p23 : 0x1p52)) -
       Splat<V>(kIsSingle<V> ? 0x1p23 + 127 : 0x1p52 + 1023);
-  return hn::BitCast(d, hn::BitCast(du, x) + one - hn::ShiftLeft<kFractionBits<V>>(biased)) - Splat<V>(1);
+  return math::BitCast(d, math::BitCast(du, x) + one - math::ShiftLeft<kFractionBits<V>>(biased)) -
+         Splat<V>(1);
 }
 
 // For a positive, finite x.
@@ -166,25 +162,25 @@ HWY_INLINE V LogOfPositive(V x) {
   const V f = SplitExponent(x, n);
   V small = n * Splat<V>(kLn2Low<V>);
   if constexpr (kIsSingle<V>) {  // 4e-9
-    small = hn::MulAdd(f * f,
-                       Polynomial(f, -0.499999881, 0.333333254, -0.250015825, 0.200019747, -0.166090816,
-                                  0.141818136, -0.132429853, 0.129044995, -0.0762186348),
-                       small);
+    small = math::MulAdd(f * f,
+                         Polynomial(f, -0.499999881, 0.333333254, -0.250015825, 0.200019747, -0.166090816,
+                                    0.141818136, -0.132429853, 0.129044995, -0.0762186348),
+                         small);
   } else {  // log(1 + f) = 2 atanh(s) = f - s (f - 2 s^2 / 3 - 2 s^4 / 5 - ...)
     const V s = f / (f + Splat<V>(2));
     const V series = Polynomial(s * s, 2 / 3., 2 / 5., 2 / 7., 2 / 9., 2 / 11., 2 / 13., 2 / 15., 2 / 17.,
                                 2 / 19., 2 / 21.);
-    small = hn::MulAdd(s, hn::MulSub(s * s, series, f), small);
+    small = math::MulAdd(s, math::MulSub(s * s, series, f), small);
   }
-  return hn::MulAdd(n, Splat<V>(kLn2High<V>), f + small);
+  return math::MulAdd(n, Splat<V>(kLn2High<V>), f + small);
 }
 
 // `ordinary` where x is positive and finite, and elsewhere the logarithm of x.
 template <class V>
 HWY_INLINE V WithLogEdges(V x, V ordinary) {
-  const V result = hn::IfThenElse(hn::Lt(x, Splat<V>(kInfinity)), ordinary, x);
-  return hn::IfThenElse(hn::Eq(x, Splat<V>(0)), Splat<V>(-kInfinity),
-                        hn::IfThenElse(hn::Lt(x, Splat<V>(0)), Splat<V>(NAN), result));
+  const V result = math::IfThenElse(math::Lt(x, Splat<V>(kInfinity)), ordinary, x);
+  return math::IfThenElse(math::Eq(x, Splat<V>(0)), Splat<V>(-kInfinity),
+                          math::IfThenElse(math::Lt(x, Splat<V>(0)), Splat<V>(NAN), result));
 }
 
 template <class V>
@@ -196,7 +192,7 @@ template <class V>
 HWY_INLINE V Log1p(V x) {
   const V sum = x + Splat<V>(1);
   const V lost = x - (sum - Splat<V>(1));
-  return hn::IfThenElse(hn::Eq(sum, Splat<V>(1)), x, WithLogEdges(sum, LogOfPositive(sum) + lost / sum));
+  return math::IfThenElse(math::Eq(sum, Splat<V>(1)), x, WithLogEdges(sum, LogOfPositive(sum) + lost / sum));
 }
 
 // The rest are for float32 alone.
@@ -204,30 +200,31 @@ HWY_INLINE V Log1p(V x) {
 template <class V>
 HWY_INLINE V Erf(V x) {  // 1.9e-8
   // From 3.92 on the result rounds to 1. The fit passes 1 there, and is safely above it at this bound.
-  const V size = AtMost(hn::Abs(x), Splat<V>(4.2));
+  const V size = AtMost(math::Abs(x), Splat<V>(4.2));
   const V square = size * size;
   const V above = Polynomial(square, 1.12837911, 0.190406889, 0.0527487844, 0.00376563706, 0.000284883456,
                              2.05008769e-06);
   const V below =
       Polynomial(square, 1, 0.502076447, 0.114109293, 0.0149692567, 0.00116254087, 3.80917554e-05);
-  return hn::CopySignToAbs(AtMost(size * above / below, Splat<V>(1)), x);
+  return math::CopySignToAbs(AtMost(size * above / below, Splat<V>(1)), x);
 }
 
 template <class V>
 HWY_INLINE V Erfc(V x) {  // 5e-9
   // From here on the result underflows.
-  const V size = AtMost(hn::Abs(x), Splat<V>(9.3));
+  const V size = AtMost(math::Abs(x), Splat<V>(9.3));
   const V ratio = Polynomial(size, 1, 1.23132586, 0.724205136, 0.225699604, 0.032060422) /
                   Polynomial(size, 1, 2.35970545, 2.38683963, 1.31155896, 0.400072187, 0.0568247922);
   // The exponential would magnify the rounding of the square, so that is taken in two parts.
   const V head =
-      HWY_NATIVE_FMA ? size : hn::And(size, hn::BitCast(hn::DFromV<V>(), hn::Set(Bits<V>(), 0xfffff000)));
+      HWY_NATIVE_FMA ? size : math::And(size, math::BitCast(TagOf<V>(), hn::Set(Bits<V>(), 0xfffff000)));
   const V square = head * head;
-  const V rest = HWY_NATIVE_FMA ? hn::MulSub(size, size, square) : (size - head) * (size + head);
-  const V n = hn::Floor(size * size * Splat<V>(-std::numbers::log2e));
-  const V r = hn::NegMulAdd(n, Splat<V>(kLn2Low<V>), hn::NegMulSub(n, Splat<V>(kLn2High<V>), square)) - rest;
+  const V rest = HWY_NATIVE_FMA ? math::MulSub(size, size, square) : (size - head) * (size + head);
+  const V n = math::Floor(size * size * Splat<V>(-std::numbers::log2e));
+  const V r =
+      math::NegMulAdd(n, Splat<V>(kLn2Low<V>), math::NegMulSub(n, Splat<V>(kLn2High<V>), square)) - rest;
   const V tail = ratio * ReducedExp(r) * PowerOfTwo(n);
-  return hn::IfThenElse(hn::Lt(x, Splat<V>(0)), Splat<V>(2) - tail, tail);
+  return math::IfThenElse(math::Lt(x, Splat<V>(0)), Splat<V>(2) - tail, tail);
 }
 
 // Replaces the lanes of `results` that are not `ordinary` by the C library's answers.

@@ -48,6 +48,8 @@ struct OfComplex {
 // outer(inner(a, b)).
 template <Opcode kInner, Opcode kOuter>
 struct FunctionOf {
+  static constexpr bool kTakesBundles = Arithmetic<kOuter>::kTakesBundles;
+
   template <class V>
   static HWY_INLINE V Of(V a, V b) {
     return Arithmetic<kOuter>::Of(Arithmetic<kInner>::Of(a, b));
@@ -66,6 +68,8 @@ struct Pair {
 // inner(a) * b, as in a gate.
 template <Opcode kInner>
 struct Gate {
+  static constexpr bool kTakesBundles = Arithmetic<kInner>::kTakesBundles;
+
   template <class V>
   static HWY_INLINE V Of(V a, V c) {
     return Arithmetic<kInner>::Of(a) * c;
@@ -163,7 +167,7 @@ StepFunction FunctionAmong(Opcode outer) {
   return found;
 }
 
-// The arithmetic costs nothing there, as a function leaves the units for it idle.
+// Those that activations, softmax and normalisation have.
 StepFunction FindFunctionOf(Opcode inner, Opcode outer) {
   switch (inner) {
     case kAdd: return FunctionAmong<kAdd, kLogistic, kTanh, kSqrt, kRsqrt>(outer);

@@ -86,6 +86,9 @@ Value SimplifyBinary(Value x) {
   if (opcode == Opcode::kAdd && Is(b, Opcode::kNegate)) return a - b.operand(0);
   if (opcode == Opcode::kAdd && Is(a, Opcode::kNegate)) return b - a.operand(0);
   if (opcode == Opcode::kSubtract && Is(b, Opcode::kNegate)) return a + b.operand(0);
+  if (opcode == Opcode::kMultiply && Is(a, Opcode::kNegate) && IsFloat(x.dtype())) {
+    if (const std::optional<double> factor = SplatOf(*b.get())) return a.operand(0) * -*factor;
+  }
   if (opcode != Opcode::kPower && opcode != Opcode::kDivide) return {};
   const std::optional<double> number = SplatOf(*b.get());
   if (!number) return {};
