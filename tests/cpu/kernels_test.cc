@@ -311,6 +311,20 @@ TEST(Product, RunsAttentionOverBlocksOfRows) {
       });
 }
 
+TEST(Product, StoresHeadsWhereTheNextProductJoinsThem) {
+  // The longer runs over blocks of rows.
+  for (const int64_t length : {5, 131}) {
+    ExpectAgreement(
+        {Floats({2, 3, length, 4}), Floats({12, 7})},
+        [&](const Values& x) {
+          const Value scores = MatMul(x[0], Transpose(x[0], {0, 1, 3, 2}));
+          const Value heads = MatMul(Exp(scores - ReduceMax(scores, {3}, true)), Sin(x[0]));
+          return Values{Tanh(MatMul(Reshape(Transpose(heads, {0, 2, 1, 3}), {2 * length, 12}), x[1]))};
+        },
+        1e-3);
+  }
+}
+
 TEST(Product, RunsAProgramWithOtherInputsOnItsBlocks) {
   for (const int64_t columns : {5, 70, 700}) {
     ExpectAgreement(

@@ -2,10 +2,48 @@
 
 #include <algorithm>
 
+#include "passes/match.h"
+
 namespace millrace::cpu {
 
 using ir::Instruction;
 using ir::Opcode;
+
+namespace {
+
+// By id, the only instruction that reads each, or null.
+class Readers {
+ public:
+  explicit Readers(const ir::Computation& computation)
+      : counts_(computation.size()), last_(computation.size()) {
+    for (const auto& x : computation.instructions()) {
+      for (const Instruction* operand : x->operands) ++counts_[operand->id], last_[operand->id] = x.get();
+    }
+    for (const Instruction* result : computation.results()) counts_[result->id] += 2;
+  }
+
+  const Instruction* Sole(const Instruction* x, Opcode opcode) const {
+    return x != nullptr && counts_[x->id] == 1 && last_[x->id]->opcode == opcode ? last_[x->id] : nullptr;
+  }
+
+ private:
+  std::vector<int> counts_;
+  std::vector<const Instruction*> last_;
+};
+
+// Attention transposes its heads back beside each other, only to reshape them for the next product. A product
+// can store its rows anywhere, so that needs no copy.
+Layout LayoutOfHeads(const Instruction& dot, const Readers& readers) {
+  const Instruction* transpose = readers.Sole(&dot, Opcode::kTranspose);
+  const bool is_joined = readers.Sole(readers.Sole(transpose, Opcode::kReshape), Opcode::kDot) != nullptr;
+  if (!is_joined || transpose->attributes.dimensions.back() != dot.type.rank() - 1 ||
+      dot.operands[1]->is_constant)
+    return Layout::Dense(dot.type.dims);
+  return Layout::Dense(transpose->type.dims)
+      .Transposed(passes::InverseOrder(transpose->attributes.dimensions));
+}
+
+}  // namespace
 
 Dims SwappedEnds(int rank) {
   Dims order = AxisRange(0, rank);
@@ -14,8 +52,9 @@ Dims SwappedEnds(int rank) {
 }
 
 Accesses::Accesses(const ir::Computation& computation, std::span<const Layout> parameters,
-                   bool transforms_columns) {
+                   bool spares_transposes) {
   accesses_.reserve(computation.size());
+  std::optional<Readers> readers;
   for (const auto& x : computation.instructions()) {
     const int64_t size = x->type.size();
     if (size == 0) {
@@ -24,8 +63,11 @@ Accesses::Accesses(const ir::Computation& computation, std::span<const Layout> p
       accesses_.push_back({x.get(), parameters[x->attributes.number], size});
     } else if (std::optional<Layout> view = AsView(*x)) {
       accesses_.push_back({(*this)[x->operands[0]].source, std::move(*view), size});
-    } else if (transforms_columns && IsColumnTransform(*x)) {
+    } else if (spares_transposes && IsColumnTransform(*x)) {
       accesses_.push_back({x.get(), {x->type.dims, (*this)[x->operands[0]].layout.strides}, size});
+    } else if (spares_transposes && x->opcode == Opcode::kDot && x->type.rank() > 2) {
+      if (!readers) readers.emplace(computation);
+      accesses_.push_back({x.get(), LayoutOfHeads(*x, *readers), size});
     } else {
       accesses_.push_back({x.get(), OwnLayout(*x), size});
     }

@@ -18,10 +18,11 @@ struct Access {
 // Folds data movement into layouts. A reshape that strides cannot express stays its own source: a copy.
 class Accesses {
  public:
-  // With no `parameters`, they are all dense. With `transforms_columns`, a Fourier transform along an earlier
-  // axis of a dense array has the layout of its operand, so that the transposes around it move nothing.
+  // With no `parameters`, they are all dense. With `spares_transposes`, two more kinds of instruction lie as
+  // the transposes around them would like: a Fourier transform of columns, and a product whose heads are then
+  // joined.
   Accesses(const ir::Computation& computation, std::span<const Layout> parameters,
-           bool transforms_columns = false);
+           bool spares_transposes = false);
 
   const Access& operator[](const ir::Instruction* x) const { return accesses_[x->id]; }
   // Whether `x` is all of its source, in the same order.

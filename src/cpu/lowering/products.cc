@@ -35,8 +35,7 @@ void LowerProduct(Scope& scope, const Group& group) {
   const Product& product = *group.product;
   const View left = scope[product.left];
   if (product.anchor->opcode == ir::Opcode::kDot) {
-    const MatMulShape shape =
-        ShapeOfDot(left, scope[product.right()], Layout::Dense(product.anchor->type.dims));
+    const MatMulShape shape = ShapeOfDot(left, scope[product.right()], scope.accesses[product.anchor].layout);
     const MatMul whole(shape, WeightsOf(scope, product), plan.workers());
     if (plan.is_replicated() && IsWorthSharing(*product.anchor) && whole.CanRunColumns()) {
       const int64_t rows = product.anchor->type.size() / shape.columns;

@@ -17,13 +17,14 @@ constexpr int64_t kLeastBlocks = 4;
 // One of the two products, a block at a time.
 class Stage {
  public:
-  Stage(const View& left, const View& right, int64_t block_rows, Finishing finishing)
+  // `out` must be dense if there is any finishing.
+  Stage(const View& left, const View& right, const View& out, int64_t block_rows, Finishing finishing)
       : rows_(left.dims()[left.dims().size() - 2]),
         block_rows_(block_rows),
         columns_(right.dims().back()),
         element_size_(left.element_size()),
-        whole_(ProductOf(left, right, block_rows)),
-        last_(ProductOf(left, right, (rows_ - 1) % block_rows + 1)),
+        whole_(ProductOf(left, right, out, block_rows)),
+        last_(ProductOf(left, right, out, (rows_ - 1) % block_rows + 1)),
         finishing_(std::move(finishing)) {}
 
   size_t scratch_bytes() const { return std::max(whole_.ScratchBytes(1), last_.ScratchBytes(1)); }
@@ -45,11 +46,9 @@ class Stage {
   }
 
  private:
-  static MatMul ProductOf(const View& left, const View& right, int64_t rows) {
-    Dims dims = left.dims();
-    dims[dims.size() - 2] = rows;
-    dims.back() = right.dims().back();
-    MatMulShape shape = ShapeOfDot(left, right, Layout::Dense(dims));
+  static MatMul ProductOf(const View& left, const View& right, const View& out, int64_t rows) {
+    MatMulShape shape = ShapeOfDot(left, right, out.layout);
+    shape.rows[0].size = rows;
     shape.batch.clear();
     return {shape, {}, Workers(1)};
   }
@@ -140,7 +139,7 @@ size_t LowerRowChain(Scope& scope, std::span<const Group> groups) {
   const View left = scope[first.left];
   const View first_right = scope[first.right()];
   const View second_right = scope[groups[2].product->right()];
-  const View out = AllocateProduct(scope, groups[2]);
+  const View out = AllocateProduct(scope, groups[2]).With(scope.accesses[groups[2].product->anchor].layout);
   for (const View& view : {left, first_right, second_right}) call.Use(view);
   RowChain chain = {
       left,
@@ -150,9 +149,9 @@ size_t LowerRowChain(Scope& scope, std::span<const Group> groups) {
       matrices,
       rows,
       block_rows,
-      Stage(left, first_right, block_rows, call.Prepare(groups[0], block, true)),
+      Stage(left, first_right, block, block_rows, call.Prepare(groups[0], block, true)),
       call.PrepareProgram(groups[1], &block),
-      Stage(block, second_right, block_rows, call.Prepare(groups[2], out, RewritesInPlace(groups[2])))};
+      Stage(block, second_right, out, block_rows, call.Prepare(groups[2], out, RewritesInPlace(groups[2])))};
   const int64_t scratch_bytes = chain.worker_bytes() * scope.plan.workers().count();
   call.Emit(scratch_bytes, std::move(chain));
   return 3;
