@@ -41,6 +41,21 @@ TEST(Fusion, ATransposeBetweenStepsSplitsThem) {
                "{exponential*}\n{reshape negate*}\n");
 }
 
+TEST(Fusion, AProductTakesABiasAfterItsResidual) {
+  ExpectGroups(R"(
+    x = f32[7,600] parameter(0)
+    w = f32[600,19] parameter(1)
+    residual = f32[7,19] parameter(2)
+    b = f32[19] parameter(3)
+    small = f32[600,19] logistic(w)
+    sizes = f32[7,600] abs(x)
+    product = f32[7,19] dot(sizes, small)
+    joined = f32[7,19] add(residual, product)
+    bias = f32[7,19] broadcast(b), dimensions={1}
+    ROOT out = f32[7,19] add(joined, bias))",
+               "{logistic*}\n{abs*}\n[dot add add]\n");
+}
+
 TEST(Fusion, AGatherJoinsItsOnlyReader) {
   ExpectGroups(R"(
     table = f32[9,4] parameter(0)

@@ -193,7 +193,7 @@ class Fuser {
     if (products_[x.id]) {
       group.product = std::move(products_[x.id]);
       const Product& p = *group.product;
-      for (const Instruction* operand : {p.left, p.right(), p.left_scale, p.bias, p.residual}) {
+      for (const Instruction* operand : {p.left, p.right(), p.left_scale, p.bias, p.residual, p.last_bias}) {
         NoteUse(operand, index, false);
       }
     } else if (const Instruction* input = DepthwiseGradientInput(x, accesses_)) {

@@ -110,8 +110,13 @@ class Matcher {
   }
 
   bool AddTerm(Opcode opcode, const Instruction* other) {
-    if (opcode != Opcode::kAdd || product_.residual != nullptr) return false;
-    if (product_.bias == nullptr && shift_.empty() && ColumnStride(other) == (columns_ == 1 ? 0 : 1)) {
+    if (opcode != Opcode::kAdd || product_.last_bias != nullptr) return false;
+    const bool is_bias = ColumnStride(other) == (columns_ == 1 ? 0 : 1);
+    if (product_.residual != nullptr) {
+      if (is_bias) product_.last_bias = other;
+      return is_bias;
+    }
+    if (product_.bias == nullptr && shift_.empty() && is_bias) {
       product_.bias = other;
       return true;
     }

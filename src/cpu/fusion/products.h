@@ -9,16 +9,18 @@
 namespace millrace::cpu {
 
 // A dot or a convolution, with the work around it that its kernel does while the sums are in registers:
-//   clamp((left * left_scale) x right * scale + shift + bias + residual, min, max)
+//   clamp((left * left_scale) x right * scale + shift + bias + residual + last_bias, min, max)
 struct Product {
   const ir::Instruction* anchor = nullptr;
   // The instructions that this stands for, in order. The value is that of the last.
   SmallVector<const ir::Instruction*, 6> chain;
   const ir::Instruction* left = nullptr;
-  // Optional operands: a factor for each batch and channel, a term for each column, and a whole array.
+  // Optional operands: a factor for each batch and channel, a term for each column, a whole array, and
+  // another term for each column.
   const ir::Instruction* left_scale = nullptr;
   const ir::Instruction* bias = nullptr;
   const ir::Instruction* residual = nullptr;
+  const ir::Instruction* last_bias = nullptr;
   // Optional: constants for each column, such as a batch norm folds to.
   Tensor scale;
   Tensor shift;

@@ -37,12 +37,14 @@ class Elements {
             .has_min = epilogue.min != -HUGE_VAL,
             .has_max = epilogue.max != HUGE_VAL,
             .min = epilogue.min,
-            .max = epilogue.max};
+            .max = epilogue.max,
+            .last_bias = At(epilogue.last_bias, column)};
   }
 
   Destination Shifted(Destination to, int64_t columns) const {
     to.out = At(to.out, columns);
     to.bias = At(to.bias, columns);
+    to.last_bias = At(to.last_bias, columns);
     to.addend = At(to.addend, columns);
     return to;
   }

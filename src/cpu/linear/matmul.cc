@@ -289,7 +289,8 @@ void MatMul::Plan::ReserveScratch() {
 
 void MatMul::Plan::Run(const Operands& operands, const Workers& workers) const {
   if (is_tiny_) return RunTiny(operands, workers);
-  if (swapped_ && operands.epilogue.bias == nullptr) return RunSwapped(operands, workers);
+  if (swapped_ && operands.epilogue.bias == nullptr && operands.epilogue.last_bias == nullptr)
+    return RunSwapped(operands, workers);
   if (packed_bytes_ != 0) right_.PackAll(operands.right, nullptr, operands.scratch + partial_bytes_, workers);
   if (jobs_ == 1) return RunJob(operands, {0, 0, {0, rows_}, {0, shape_.columns}, 0});
   ForItems(workers, jobs_, schedule_.tasks,

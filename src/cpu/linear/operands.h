@@ -34,7 +34,7 @@ struct OutputBlock {
 };
 using BlockCallback = FunctionRef<void(const OutputBlock&)>;
 
-// out = clamp(sum + bias + residual, min, max), where NaN stays NaN. Each part is optional.
+// out = clamp(sum + bias + residual + last_bias, min, max), where NaN stays NaN. Each part is optional.
 struct Epilogue {
   const void* bias = nullptr;      // One element for each output column.
   const void* residual = nullptr;  // Laid out as the output. It may be the output itself.
@@ -42,6 +42,7 @@ struct Epilogue {
   double max = std::numeric_limits<double>::infinity();
   // Called last, from many workers at once, on blocks that cover the output once. It may rewrite its block.
   const BlockCallback* on_block = nullptr;
+  const void* last_bias = nullptr;
 };
 
 // The memory of one run. The output overlaps neither operand.

@@ -36,6 +36,7 @@ void MultiplyTile(const ProductBlock& block, int64_t row, int64_t column) {
     T sum = sums[c - column];
     if (block.to.bias != nullptr) sum += static_cast<const T*>(block.to.bias)[c];
     if (block.to.addend != nullptr) sum += static_cast<const T*>(block.to.addend)[at];
+    if (block.to.last_bias != nullptr) sum += static_cast<const T*>(block.to.last_bias)[c];
     static_cast<T*>(block.to.out)[at] = sum;
   }
 }

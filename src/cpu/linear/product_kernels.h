@@ -18,7 +18,7 @@ inline constexpr int64_t kTileRows = 6;
 // The offsets of a single row or segment.
 inline constexpr int64_t kNoOffset[] = {0};
 
-// Where sums go: out = clamp(sum + bias + addend).
+// Where sums go: out = clamp(sum + bias + addend + last_bias).
 struct Destination {
   void* out = nullptr;
   const void* bias = nullptr;    // By column.
@@ -27,10 +27,12 @@ struct Destination {
   bool has_max = false;
   double min = 0;
   double max = 0;
+  const void* last_bias = nullptr;
 
   // For a sum that is made in parts, each added to the output.
   Destination ForPart(bool first, bool last) const {
-    return {out, first ? bias : nullptr, first ? addend : out, has_min && last, has_max && last, min, max};
+    return {out, first ? bias : nullptr,    first ? addend : out, has_min && last, has_max && last, min,
+            max, last ? last_bias : nullptr};
   }
 };
 

@@ -122,16 +122,19 @@ HWY_INLINE void LimitTile(Vector<T> (&sums)[kRows][kVectors], double limit) {
   }
 }
 
+template <typename T, size_t kRows, size_t kVectors, typename Access>
+HWY_INLINE void AddBias(Vector<T> (&sums)[kRows][kVectors], const T* biases, Access access) {
+  MILLRACE_UNROLL for (size_t v = 0; v < kVectors; ++v) {
+    const Vector<T> bias = access.Load(biases + v * kLanes<T>);
+    MILLRACE_UNROLL for (size_t r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], bias);
+  }
+}
+
 // Finishes and stores the first `row_count` rows of a tile of sums. Row r starts at `out + rows[r] + column`.
 template <typename T, size_t kRows, size_t kVectors, typename Access>
 HWY_INLINE void StoreTile(Vector<T> (&sums)[kRows][kVectors], const Destination& to, const int64_t* rows,
                           int64_t column, Access access, size_t row_count = kRows) {
-  if (to.bias != nullptr) {
-    MILLRACE_UNROLL for (size_t v = 0; v < kVectors; ++v) {
-      const Vector<T> bias = access.Load(static_cast<const T*>(to.bias) + column + v * kLanes<T>);
-      MILLRACE_UNROLL for (size_t r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], bias);
-    }
-  }
+  if (to.bias != nullptr) AddBias<T>(sums, static_cast<const T*>(to.bias) + column, access);
   if (to.addend != nullptr) {
     const T* addend = static_cast<const T*>(to.addend) + column;
     KeepInRegister(addend);
@@ -142,6 +145,7 @@ HWY_INLINE void StoreTile(Vector<T> (&sums)[kRows][kVectors], const Destination&
       }
     }
   }
+  if (to.last_bias != nullptr) AddBias<T>(sums, static_cast<const T*>(to.last_bias) + column, access);
   if constexpr (std::is_floating_point_v<T>) {
     if (to.has_min) LimitTile<true, T>(sums, to.min);
     if (to.has_max) LimitTile<false, T>(sums, to.max);

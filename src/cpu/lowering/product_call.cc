@@ -53,7 +53,7 @@ Finishing ProductCall::Prepare(const Group& group, const View& out, bool in_plac
   Use(out);
   flops_ += Flops(*product.anchor);
   Finishing finishing = {product.shift ? scope_.plan.Retain(product.shift) : Use(product.bias),
-                         Use(product.residual), product.min, product.max};
+                         Use(product.residual), product.min, product.max, Use(product.last_bias)};
   if (!group.members.empty()) finishing.program = PrepareProgram(group, in_place ? &out : nullptr);
   return finishing;
 }

@@ -25,6 +25,7 @@ struct Finishing {
   Address residual;
   double min = Epilogue().min;
   double max = Epilogue().max;
+  Address last_bias;
   std::optional<Program> program;
 };
 
@@ -36,8 +37,12 @@ class BoundFinishing {
 
   void operator()(const OutputBlock& block) const { finishing_.program->RunBlock(frame_, block); }
   Epilogue epilogue() const {
-    return {frame_[finishing_.bias], frame_[finishing_.residual], finishing_.min, finishing_.max,
-            finishing_.program ? &on_block_ : nullptr};
+    return {frame_[finishing_.bias],
+            frame_[finishing_.residual],
+            finishing_.min,
+            finishing_.max,
+            finishing_.program ? &on_block_ : nullptr,
+            frame_[finishing_.last_bias]};
   }
 
  private:
