@@ -5,12 +5,10 @@
 #include "cpu/linear/packing.h"
 #include "cpu/linear/product_schedule.h"
 #include "cpu/linear/tasks.h"
+#include "cpu/linear/tiny_products.h"
 
 namespace millrace::cpu {
 namespace {
-
-// The most rows and depth of matrices that are multiplied many at a time.
-constexpr int64_t kMostTinySide = 16;
 
 // Batches that share one right operand are more rows of one product.
 MatMulShape WithFewestAxes(MatMulShape shape) {
@@ -79,8 +77,6 @@ class MatMul::Plan {
   void ChooseKernel(bool constant_right);
   void PlanSwapped(const Workers& workers);
   void RunSwapped(const Operands& operands, const Workers& workers) const;
-  bool IsManyTinyMatrices() const;
-  void RunTiny(const Operands& operands, const Workers& workers) const;
   void ReserveScratch();
   Job JobAt(int64_t item, int worker) const;
   void RunJob(const Operands& operands, const Job& job) const;
@@ -114,11 +110,11 @@ class MatMul::Plan {
   bool uses_dot_ = false;
   bool right_in_place_ = false;
   bool copies_left_ = false;
-  bool is_tiny_ = false;
   std::vector<int64_t> segments_;
   ProductSchedule schedule_;
   int64_t jobs_ = 0;
   PackedWeights packed_;
+  std::optional<TinyProducts> tiny_;
   Tensor ones_;  // The left operand of the product that adds up the slices.
 
   // A transposed matrix times a vector is that vector times the matrix, which has the long rows that kernels
@@ -170,7 +166,7 @@ MatMul::Plan::Plan(const MatMulShape& shape, const ConstantWeights& weights, con
   if (schedule_.slices > 1)
     ones_ = Tensor::FromInts(shape.dtype, {schedule_.slices}, Dims(schedule_.slices, 1));
   ReserveScratch();
-  is_tiny_ = IsManyTinyMatrices();
+  if (!packed_ && !uses_dot_ && !swapped_) tiny_ = TinyProducts::For(shape_, kernels_);
 }
 
 void MatMul::Plan::ChooseKernel(bool constant_right) {
@@ -227,47 +223,6 @@ void MatMul::Plan::RunSwapped(const Operands& operands, const Workers& workers) 
   swapped_->Run(swapped, workers);
 }
 
-// Setting up a job for each would take longer than its arithmetic.
-bool MatMul::Plan::IsManyTinyMatrices() const {
-  const bool are_plain = shape_.batch.size() == 1 && shape_.rows.size() == 1 && left_depth_.size() == 1 &&
-                         right_.depth.size() == 1 && (right_.column_stride == 1 || shape_.columns == 1);
-  const bool is_dense =
-      shape_.batch[0].out == rows_ * shape_.columns && (rows_ == 1 || shape_.rows[0].out == shape_.columns);
-  return kernels_.multiply_narrow != nullptr && are_plain && is_dense && batch_ > 1 &&
-         rows_ <= kMostTinySide && depth_ <= kMostTinySide && shape_.columns < kernels_.lanes && !packed_ &&
-         !uses_dot_ && !swapped_ && !shape_.bias_per_batch;
-}
-
-void MatMul::Plan::RunTiny(const Operands& operands, const Workers& workers) const {
-  // Their operands and results stay in L1 while the rows are done a few at a time.
-  constexpr int64_t kMatricesAtOnce = 64;
-  int64_t left_rows[kMostTinySide];
-  int64_t out_rows[kMostTinySide];
-  for (int64_t i = 0; i < rows_; ++i) {
-    left_rows[i] = i * shape_.rows[0].left;
-    out_rows[i] = i * shape_.columns;
-  }
-  const ProductAxis& step = shape_.batch[0];
-  const int64_t pieces = CeilDiv(batch_, kMatricesAtOnce);
-  const int64_t tasks = TaskCount(static_cast<double>(batch_ * rows_ * (depth_ + 4)), workers.count());
-  ForItems(workers, pieces, tasks, [&](int64_t piece, int worker) {
-    const Range some = Piece(batch_, 1, pieces, piece);
-    kernels_.multiply_narrow({.rows = rows_,
-                              .columns = shape_.columns,
-                              .left = elements_.At(operands.left, some.first * step.left),
-                              .left_rows = left_rows,
-                              .segment_length = depth_,
-                              .left_step = left_depth_[0].left,
-                              .right = elements_.At(operands.right, some.first * step.right),
-                              .right_step = right_.depth[0].right,
-                              .to = DestinationAt(operands, some.first, 0),
-                              .out_rows = out_rows},
-                             {step.left, step.right, step.out}, some.count);
-    elements_.Announce(operands, some.first * step.out, some.count * rows_, shape_.columns, shape_.columns,
-                       worker);
-  });
-}
-
 void MatMul::Plan::ReserveScratch() {
   const auto most = [](int64_t total, int64_t unit, int64_t pieces) {
     return CeilDiv(CeilDiv(total, unit), pieces) * unit;
@@ -288,7 +243,7 @@ void MatMul::Plan::ReserveScratch() {
 }
 
 void MatMul::Plan::Run(const Operands& operands, const Workers& workers) const {
-  if (is_tiny_) return RunTiny(operands, workers);
+  if (tiny_) return tiny_->Run(operands, workers);
   if (swapped_ && operands.epilogue.bias == nullptr && operands.epilogue.last_bias == nullptr)
     return RunSwapped(operands, workers);
   if (packed_bytes_ != 0) right_.PackAll(operands.right, nullptr, operands.scratch + partial_bytes_, workers);
