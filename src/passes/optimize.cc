@@ -10,8 +10,8 @@ ir::ComputationPtr Optimize(const ir::ComputationPtr& computation, int64_t most_
   constexpr auto kRules =
       FirstOf<DropEmptyWork, DropTrueChecks, MergeViews, MergeSlices, SimplifyIndexing, DelayBroadcasts,
               EvaluateSmall, SimplifyArithmetic, MergeConversions, SinkTransposes, DilateConvolutions,
-              AbsorbPadding, PoolBeforeMixing, SplitComplexProducts, TrimCalls, HoistInvariants,
-              UseTripCounts, BatchLoopProducts>;
+              AbsorbPadding, PoolBeforeMixing, SplitComplexProducts, SplitLongTransforms, TrimCalls,
+              HoistInvariants, UseTripCounts, BatchLoopProducts>;
   return Rewrite(computation, kRules, {.rewrites = most_rewrites, .sweeps = kMostSweeps});
 }
 

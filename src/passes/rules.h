@@ -41,6 +41,8 @@ Replacement DilateConvolutions(Value x, const Surroundings& around);
 Replacement PoolBeforeMixing(Value x, const Surroundings& around);
 // Makes four real products of a complex one, since those have the quick kernels.
 Replacement SplitComplexProducts(Value x, const Surroundings& around);
+// Makes two sets of short Fourier transforms of a long one.
+Replacement SplitLongTransforms(Value x, const Surroundings& around);
 
 // Takes from a while or a conditional the operands and results that it does not need, and copies its constant
 // operands in, where back ends can pack them.

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "cpu/compile.h"
 #include "cpu/harness.h"
 #include "support/random.h"
 #include "support/tensors.h"
@@ -208,6 +209,20 @@ TEST(Fft, TakesAnyLength) {
   }
 }
 
+// The interpreter's time is the square of the length, so the passes are held to the back end without them.
+TEST(Fft, ALongTransformIsTheSameInShortOnes) {
+  for (const Dims& dims : {Dims{65536}, Dims{2, 1, 4 * 27 * 25 * 13}, Dims{4 * 9001}}) {
+    const std::vector<Tensor> signal = {Floats(dims, DType::kF64)};
+    const auto both_ways = Trace(signal, [](const Values& x) {
+      const Value z = Complex(x[0], Sin(x[0]));
+      return Values{Fft(z, ir::FftKind::kForward), Fft(z, ir::FftKind::kInverse)};
+    });
+    const std::vector<Tensor> whole = LowerAndRun(both_ways, signal, 3);
+    const std::vector<Tensor> split = Execute(*cpu::Compile(both_ways, {Workers(3)}), *both_ways, signal);
+    for (const int i : {0, 1}) EXPECT_TRUE(TensorsAgree(split[i], whole[i], {1e-10, 1e-10}));
+  }
+}
+
 TEST(Fft, TakesAnyAxis) {
   for (const DType dtype : {DType::kF32, DType::kF64}) {
     ExpectAgreement(
@@ -278,15 +293,17 @@ TEST(Convolution, WithBatchAndChannelsSwappedIsAFilterGradient) {
 }
 
 TEST(Convolution, WithEachChannelsBatchAsAGroupIsADepthwiseFilterGradient) {
-  ExpectAgreement(
-      {Floats({3, 9, 8, 11}), Floats({3, 4, 4, 11})},
-      [](const Values& x) {
-        const ir::Window window = {{.pad_low = 1, .pad_high = -1, .window_dilation = 2},
-                                   {.stride = 2, .pad_high = 1}};
-        const Value grouped = Reshape(Transpose(x[0], {1, 2, 3, 0}), {1, 9, 8, 33});
-        return Values{Convolve(grouped, Transpose(x[1], {1, 2, 0, 3}), window, 11) * 2};
-      },
-      1e-4);
+  for (const int64_t multiplier : {1, 3}) {
+    ExpectAgreement(
+        {Floats({3, 9, 8, 11}), Floats({3, 4, 4, 11 * multiplier})},
+        [](const Values& x) {
+          const ir::Window window = {{.pad_low = 1, .pad_high = -1, .window_dilation = 2},
+                                     {.stride = 2, .pad_high = 1}};
+          const Value grouped = Reshape(Transpose(x[0], {1, 2, 3, 0}), {1, 9, 8, 33});
+          return Values{Convolve(grouped, Transpose(x[1], {1, 2, 0, 3}), window, 11) * 2};
+        },
+        1e-4);
+  }
 }
 
 TEST(Product, MultipliesManyTinyMatrices) {

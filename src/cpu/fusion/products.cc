@@ -184,10 +184,12 @@ int64_t Flops(const ir::Instruction& x) {
 const Instruction* DepthwiseGradientInput(const Instruction& x, const Accesses& accesses) {
   if (x.opcode != Opcode::kConvolution || x.type.dtype != DType::kF32 || accesses.HasEmptyOperand(x))
     return nullptr;
+  // Past this, the copy is small beside the work, and makes each group a good product.
+  constexpr int64_t kMostMultiplier = 4;
   const Instruction* copy = x.operands[0];
   const int64_t channels = x.attributes.number;
   const auto is_spread = [](const ir::WindowDim& w) { return w.base_dilation != 1; };
-  if (channels == 1 || x.type.dims[0] != 1 || x.type.dims.back() != channels ||
+  if (channels == 1 || x.type.dims[0] != 1 || x.type.dims.back() > kMostMultiplier * channels ||
       copy->opcode != Opcode::kReshape || accesses[copy].source != copy ||
       std::any_of(x.attributes.window.begin(), x.attributes.window.end(), is_spread)) {
     return nullptr;

@@ -11,6 +11,44 @@ int64_t ProductOver(const WindowAxes& axes, int64_t (*size)(const WindowAxis&)) 
   return product;
 }
 
+// A multiplier that fills a vector makes each group a good product.
+bool IsWideMultiplier(const ConvolutionShape& shape) {
+  return shape.out_channels / shape.groups >= std::max<int64_t>(2, ProductKernelsFor(shape.dtype).lanes);
+}
+
+// With a channel multiplier, each output channel gets its own copy of its input.
+class RepeatedInput {
+ public:
+  explicit RepeatedInput(const ConvolutionShape& shape)
+      : dtype_(shape.dtype),
+        size_(shape.batch * shape.in_channels *
+              ProductOver(shape.spatial, [](const WindowAxis& axis) { return axis.input; })),
+        copies_(shape.out_channels / shape.in_channels) {}
+
+  int64_t bytes() const {
+    return copies_ == 1 ? 0 : Elements(dtype_).AlignedBytes(CheckedProduct(size_, copies_));
+  }
+
+  const void* Prepare(const void* input, void* scratch, const Workers& workers) const {
+    if (copies_ == 1) return input;
+    constexpr int64_t kGrain = 4096;
+    workers.ForRanges(size_, kGrain, [&](int64_t first, int64_t last) {
+      Dispatch<float, double>(dtype_, [&]<typename T>() {
+        for (int64_t copy = 0; copy < copies_; ++copy) {
+          for (int64_t i = first; i < last; ++i)
+            static_cast<T*>(scratch)[i * copies_ + copy] = static_cast<const T*>(input)[i];
+        }
+      });
+    });
+    return scratch;
+  }
+
+ private:
+  DType dtype_;
+  int64_t size_;
+  int64_t copies_;
+};
+
 class Depthwise : public ConvolutionMethod {
  public:
   Depthwise(const ConvolutionPhase& phase, const ConstantWeights& weights, const Workers& workers)
@@ -19,8 +57,7 @@ class Depthwise : public ConvolutionMethod {
         layout_(phase.KernelLayout(ProductKernelsFor(phase.dtype).lanes)),
         kernel_(DepthwiseKernelFor(phase.dtype, phase.spatial.back())),
         out_rows_{{.size = phase.batch, .out = phase.out_strides[0]}},
-        in_pixels_(phase.batch *
-                   ProductOver(phase.spatial, [](const WindowAxis& axis) { return axis.input; })) {
+        input_(phase) {
     for (size_t i = 0; i + 1 < phase.spatial.size(); ++i) {
       out_rows_.push_back({.size = phase.spatial[i].output(), .out = phase.out_strides[i + 1]});
     }
@@ -30,18 +67,14 @@ class Depthwise : public ConvolutionMethod {
     } else {
       weight_bytes_ = layout_.PackedBytes();
     }
-    if (phase.out_channels != phase.in_channels) {
-      repeated_bytes_ = elements_.AlignedBytes(CheckedProduct(in_pixels_, phase.out_channels));
-    }
   }
 
-  size_t ScratchBytes(int) const override { return weight_bytes_ + repeated_bytes_; }
+  size_t ScratchBytes(int) const override { return weight_bytes_ + input_.bytes(); }
 
   void Run(const Operands& operands, const Workers& workers) const override {
     if (!packed_) layout_.PackAll(operands.right, nullptr, operands.scratch, workers);
     const void* weights = packed_ ? packed_.get() : operands.scratch;
-    const void* input = operands.left;
-    if (repeated_bytes_ != 0) input = RepeatChannels(input, operands.scratch + weight_bytes_, workers);
+    const void* input = input_.Prepare(operands.left, operands.scratch + weight_bytes_, workers);
 
     const int64_t channels = phase_.out_channels;
     const int64_t out_step = phase_.out_strides.back();
@@ -58,29 +91,14 @@ class Depthwise : public ConvolutionMethod {
   }
 
  private:
-  // With a channel multiplier, each output channel gets its own copy of its input.
-  const void* RepeatChannels(const void* input, void* repeated, const Workers& workers) const {
-    constexpr int64_t kGrain = 4096;
-    const int64_t copies = phase_.out_channels / phase_.in_channels;
-    workers.ForRanges(in_pixels_ * phase_.in_channels, kGrain, [&](int64_t first, int64_t last) {
-      Dispatch<float, double>(phase_.dtype, [&]<typename T>() {
-        for (int64_t i = first; i < last; ++i) {
-          std::fill_n(static_cast<T*>(repeated) + i * copies, copies, static_cast<const T*>(input)[i]);
-        }
-      });
-    });
-    return repeated;
-  }
-
   ConvolutionPhase phase_;
   Elements elements_;
   PanelLayout layout_;
   DepthwiseKernel kernel_;
   ProductAxes out_rows_;
-  int64_t in_pixels_;
+  RepeatedInput input_;
   PackedWeights packed_;
   int64_t weight_bytes_ = 0;
-  int64_t repeated_bytes_ = 0;
 };
 
 // Slices of the output's rows each sum a gradient of their own, and a product with ones adds those up.
@@ -88,7 +106,8 @@ class DepthwiseGradient : public ConvolutionMethod {
  public:
   DepthwiseGradient(const ConvolutionShape& shape, const Workers& workers)
       : axes_(shape.spatial),
-        channels_(shape.in_channels),
+        input_(shape),
+        channels_(shape.out_channels),
         taps_(ProductOver(axes_, [](const WindowAxis& axis) { return axis.window; })),
         rows_(shape.batch * ProductOver(axes_.sub(0, axes_.size() - 1),
                                         [](const WindowAxis& axis) { return axis.output(); })),
@@ -100,9 +119,12 @@ class DepthwiseGradient : public ConvolutionMethod {
                 .columns = channels_},
                {}, workers) {}
 
-  size_t ScratchBytes(int workers) const override { return SliceBytes() + total_.ScratchBytes(workers); }
+  size_t ScratchBytes(int workers) const override {
+    return SliceBytes() + std::max<size_t>(input_.bytes(), total_.ScratchBytes(workers));
+  }
 
   void Run(const Operands& operands, const Workers& workers) const override {
+    const void* input = input_.Prepare(operands.left, operands.scratch + SliceBytes(), workers);
     const int64_t width = axes_.back().output();
     const int64_t tasks = TaskCount(static_cast<double>(rows_ * width * slice_size_) / 8, workers.count());
     ForItems(workers, slices_, tasks, [&](int64_t slice, int) {
@@ -112,7 +134,7 @@ class DepthwiseGradient : public ConvolutionMethod {
       const Range rows = Piece(rows_, 1, slices_, slice);
       for (int64_t row = rows.first; row < rows.end(); ++row) {
         FindWindowRows({axes_.data(), axes_.size() - 1}, row, window_rows);
-        kernel_({operands.left, window_rows, axes_.back(), channels_, {0, width}},
+        kernel_({input, window_rows, axes_.back(), channels_, {0, width}},
                 static_cast<const float*>(operands.right) + row * width * channels_, sums);
       }
     });
@@ -127,6 +149,7 @@ class DepthwiseGradient : public ConvolutionMethod {
   size_t SliceBytes() const { return slices_ * slice_size_ * sizeof(float); }
 
   WindowAxes axes_;
+  RepeatedInput input_;
   int64_t channels_;
   int64_t taps_;
   int64_t rows_;
@@ -140,17 +163,14 @@ class DepthwiseGradient : public ConvolutionMethod {
 }  // namespace
 
 ConvolutionMethodPtr TryDepthwiseGradient(const ConvolutionShape& shape, const Workers& workers) {
-  if (shape.dtype != DType::kF32 || shape.spatial.empty() || !shape.IsDepthwise() ||
-      shape.out_channels != shape.groups)
+  if (shape.dtype != DType::kF32 || shape.spatial.empty() || !shape.IsDepthwise() || IsWideMultiplier(shape))
     return nullptr;
   return std::make_shared<DepthwiseGradient>(shape, workers);
 }
 
 ConvolutionMethodPtr TryDepthwise(const ConvolutionPhase& phase, const ConstantWeights& weights,
                                   const Workers& workers) {
-  if (!IsFloat(phase.dtype) || !phase.IsDepthwise() || phase.spatial.empty()) return nullptr;
-  // A multiplier that fills a vector makes each group a good product.
-  if (phase.out_channels / phase.groups >= std::max<int64_t>(2, ProductKernelsFor(phase.dtype).lanes))
+  if (!IsFloat(phase.dtype) || !phase.IsDepthwise() || phase.spatial.empty() || IsWideMultiplier(phase))
     return nullptr;
   return std::make_shared<Depthwise>(phase, weights, workers);
 }

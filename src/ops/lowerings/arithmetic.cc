@@ -47,7 +47,8 @@ Value RoundedUp(Value remainder, Value y) { return NotEqual(remainder, 0) & ((re
 
 Value FlooredQuotient(Value x, Value y) {
   if (!IsInteger(x.dtype())) return Floor(x / y);
-  return x / y - Cast(RoundedUp(x % y, y), x.dtype());
+  const Value quotient = x / y;
+  return IsSigned(x.dtype()) ? quotient - Cast(RoundedUp(x - quotient * y, y), x.dtype()) : quotient;
 }
 
 Value FlooredRemainder(Value x, Value y) {
