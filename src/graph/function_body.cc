@@ -9,9 +9,23 @@ using Kind = AttrValue::Kind;
 
 AttrMap Substitute(const AttrMap& attrs, const AttrMap& values);
 
+// A function that passes its attr on inside another makes that grow with each call, and attrs are compared,
+// hashed and freed by recursion.
+void RequireFewFunctions(const FunctionAttr& function, int& left) {
+  Require(--left >= 0, "an attr names more than {} functions within each other", kMaxMessageDepth);
+  for (const auto& [name, value] : function.attrs) {
+    if (value.kind() == Kind::kFunc) RequireFewFunctions(value.Func(), left);
+    if (value.kind() != Kind::kFuncs) continue;
+    for (const FunctionAttr& inner : value.Funcs()) RequireFewFunctions(inner, left);
+  }
+}
+
 AttrValue Substitute(const AttrValue& value, const AttrMap& values) {
   const auto in_function = [&](const FunctionAttr& function) {
-    return FunctionAttr{function.name, Substitute(function.attrs, values)};
+    FunctionAttr substituted = {function.name, Substitute(function.attrs, values)};
+    int left = kMaxMessageDepth;
+    RequireFewFunctions(substituted, left);
+    return substituted;
   };
   switch (value.kind()) {
     case Kind::kPlaceholder: return values.Get(value.Placeholder());

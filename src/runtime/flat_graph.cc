@@ -13,7 +13,7 @@ using ops::Role;
 
 // Keras nests a call for each level of layers, so real models stay far below both.
 constexpr int kMostCallDepth = 200;
-constexpr size_t kMostFlatNodes = 5'000'000;
+constexpr size_t kMostFlatNodes = 2'000'000;
 
 // One copy of a graph: the outermost one, or an inlined function.
 struct Instance {

@@ -23,7 +23,7 @@ class LoopAttempt;
 // The condition or the body.
 class LoopTracer final : public Tracer {
  public:
-  LoopTracer(LoopAttempt& loop, const Tracer& outer) : Tracer(outer.engine(), outer.depth()), loop_(loop) {}
+  LoopTracer(LoopAttempt& loop, const Tracer& outer) : Tracer(&outer), loop_(loop) {}
 
   Tensor Known(Value value) override {
     if (!value.is_constant()) throw NeedsValue();

@@ -29,7 +29,7 @@ class SegmentTracer final : public Tracer {
  public:
   // `written` gathers the variables that the steps write, which must not be taken as constants.
   SegmentTracer(const Program& program, const Frame& frame, Engine& engine, VariableSet& written)
-      : Tracer(engine, 0), environment_{program}, frame_(frame), written_(written) {}
+      : Tracer(engine), environment_{program}, frame_(frame), written_(written) {}
 
   bool Takes(const Step& step) const {
     return !is_closed_ && !step.ends_segments() &&

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/op_context.h"
+#include "ops/state/node_state.h"
 #include "runtime/executor.h"
 
 namespace millrace::runtime {
@@ -12,6 +13,9 @@ using ops::Role;
 
 // Past this, recursion is driven from the host.
 constexpr int kMostTraceDepth = 16;
+// Nested branches and loops multiply, and a trace heeds no timeout. Past this, which takes about half a
+// second, they too are driven from the host.
+constexpr size_t kMostInlinedSteps = 1 << 18;
 
 void RequireDeclaredTypes(const Step& step, std::span<const ops::Expression> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -26,11 +30,7 @@ void RequireDeclaredTypes(const Step& step, std::span<const ops::Expression> out
 }  // namespace
 
 ops::VariablePtr Tracer::State(const std::string& key, const Tensor& initial) {
-  return engine_.node_states().FindOrCreate<ops::Variable>("", key, [&] {
-    auto variable = std::make_shared<ops::Variable>(key, initial.dtype(), initial.dims());
-    variable->Assign(initial);
-    return variable;
-  });
+  return ops::FindOrCreateNodeState(engine_.node_states(), key, [&] { return initial; });
 }
 
 ops::Expression Tracer::ExpressionOf(const Tensor& constant) {
@@ -67,7 +67,8 @@ void Tracer::TraceStep(Environment& environment, const Step& step) {
 
 std::vector<Traced> Tracer::TraceProgram(const Program& program, std::span<const Traced> arguments) {
   if (!program.can_be_inlined) throw NeverLowerable();
-  if (depth_ >= kMostTraceDepth) throw ops::NotLowerable();
+  if (depth_ > 0) *inlined_steps_ += program.steps.size();
+  if (depth_ >= kMostTraceDepth || *inlined_steps_ > kMostInlinedSteps) throw ops::NotLowerable();
   Environment environment = {program};
   for (int i = 0; i < program.num_arguments; ++i) environment.values[i] = arguments[i];
   ++depth_;

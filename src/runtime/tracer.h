@@ -42,10 +42,11 @@ class Tracer : public ops::CompilationDevice {
   virtual const ops::Expression& Resolve(const Traced& traced) { return traced.expression; }
 
   Engine& engine() const { return engine_; }
-  int depth() const { return depth_; }
 
  protected:
-  Tracer(Engine& engine, int depth) : engine_(engine), depth_(depth) {}
+  explicit Tracer(Engine& engine) : engine_(engine) {}
+  explicit Tracer(const Tracer* outer)
+      : engine_(outer->engine_), depth_(outer->depth_), inlined_steps_(outer->inlined_steps_) {}
   ~Tracer() = default;
 
   virtual bool IsDead(const Traced& traced) {
@@ -68,7 +69,10 @@ class Tracer : public ops::CompilationDevice {
 
   Engine& engine_;
   ir::Builder builder_;
-  int depth_;
+  int depth_ = 0;
+  // The outermost tracer counts for all those within it.
+  size_t own_inlined_steps_ = 0;
+  size_t* inlined_steps_ = &own_inlined_steps_;
   size_t lowering_start_ = 0;
 };
 

@@ -11,7 +11,7 @@ using ops::VariablePtr;
 // Traces a whole program, with every variable that it meets as a parameter.
 class SignatureTracer final : public runtime::Tracer {
  public:
-  explicit SignatureTracer(runtime::Engine& engine) : Tracer(engine, 0) {}
+  explicit SignatureTracer(runtime::Engine& engine) : Tracer(engine) {}
 
   Tensor Known(Value value) override {
     if (!value.is_constant()) throw runtime::NeedsValue();

@@ -27,10 +27,10 @@ def function_def(name, callees):
     return {1: {1: name, 2: {1: "x", 3: FLOAT}, 3: {1: "y", 3: FLOAT}}, 3: nodes, 4: {1: "y", 2: last}}
 
 
-def call_first(functions):
+def call_first(functions, **how):
     x = {1: "x", 2: "Placeholder", 5: attrs(dtype={6: FLOAT})}
     g = Graph().load(encode({1: [x, {1: "y", 2: "f0", 3: "x"}], 2: {1: functions}, 4: {1: 2129}}))
-    return Session(g).run(g["y"], {g["x"]: np.float32(3)})
+    return Session(g).run(g["y"], {g["x"]: np.float32(3)}, **how)
 
 
 def nested_calls(depth, each=1):
@@ -61,11 +61,24 @@ def nested_loops(depth):
     return Session(g).run(g["exit0"])
 
 
-def recursion_through_a_branch():
-    types = {1: {6: FLOAT}}
-    branches = {"then_branch": {10: {1: "f0"}}, "else_branch": {10: {1: "f0"}}}
-    branch = {1: "n", 2: "If", 3: ["x", "x"], 5: attrs(Tcond={6: FLOAT}, Tin=types, Tout=types, **branches)}
-    call_first([{**function_def("f0", []), 3: branch, 4: {1: "y", 2: "n:output:0"}}])
+def branching_function(name, callee, count):
+    """Takes `count` branches in a row, all of which call `callee`."""
+    types, function = {1: {6: FLOAT}}, {10: {1: callee}}
+    branch = attrs(Tcond={6: FLOAT}, Tin=types, Tout=types, then_branch=function, else_branch=function)
+    nodes = [{1: f"n{i}", 2: "If", 3: ["x", f"n{i - 1}:output:0" if i else "x"], 5: branch} for i in range(count)]
+    return {**function_def(name, []), 3: nodes, 4: {1: "y", 2: f"n{count - 1}:output:0"}}
+
+
+def branches_within_branches():
+    levels = [branching_function(f"f{i}", f"f{i + 1}", 10) for i in range(15)]
+    call_first([*levels, function_def("f15", [])], timeout_ms=10)
+
+
+def an_attr_that_grows_with_each_call():
+    function = function_def("f0", ["f0"])
+    function[1][4] = {1: "g", 2: "func", 3: {10: {1: "h"}}}
+    function[3][0][5] = attrs(g={10: {1: "h", 2: attrs(a={9: "g"}, b={9: "g"})}})
+    call_first([function])
 
 
 def run_built(build):
@@ -105,7 +118,9 @@ PAST_THE_LIMITS = [
     (INVALID, "nested more than", lambda: nested_attrs(2000)),
     (INVALID, "deep", lambda: nested_calls(1000)),
     (INVALID, "deep", lambda: call_first([function_def("f0", ["f0"])])),
-    (EXHAUSTED, "deep", recursion_through_a_branch),
+    (EXHAUSTED, "deep", lambda: call_first([branching_function("f0", "f0", 1)])),
+    (Code.DEADLINE_EXCEEDED, "", branches_within_branches),
+    (INVALID, "within each other", an_attr_that_grows_with_each_call),
     (EXHAUSTED, "", lambda: nested_calls(60, each=2)),
     (INVALID, "deep", lambda: nested_loops(1000)),
     (INVALID, "254", lambda: of_rank(255)),
