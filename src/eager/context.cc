@@ -85,11 +85,11 @@ const NamedDevice* Context::Wanted(const Operation& operation) const {
 }
 
 void Context::CheckInputs(const Operation& operation, const PreparedOp& op, const NamedDevice& device) const {
+  if (operation.is_function()) return;
+  const PlacementPolicy rule = policy();
   for (int i = 0; i < std::ssize(operation.inputs()); ++i) {
     const Handle& input = *operation.inputs()[i];
     if (IsSame(input.device(), device)) continue;
-    const PlacementPolicy rule = policy();
-    if (rule == PlacementPolicy::kSilent || operation.is_function()) return;
     if (rule == PlacementPolicy::kSilentForInt32 && input.dtype() == DType::kI32) continue;
     const NamedDevice& expected =
         device.device != &TheCpu() && op.TakesOnHost(i) ? runtime::NamedCpu() : device;
@@ -118,10 +118,10 @@ void Context::LogPlacement(const Operation& operation, const NamedDevice& device
     std::fprintf(stderr, "Millrace: %s runs on %s\n", operation.op_def().name.c_str(), device.name.c_str());
 }
 
-void Context::Run(std::shared_ptr<const PreparedOp> op, const Operation& operation,
+void Context::Run(std::shared_ptr<const PreparedOp>&& op, const Operation& operation,
                   const NamedDevice& first_choice, const NamedDevice& cpu, std::span<Handle*> outputs) {
   const NamedDevice& device = op->falls_back_to_cpu() ? cpu : first_choice;
-  CheckInputs(operation, *op, first_choice);
+  if (policy() != PlacementPolicy::kSilent) CheckInputs(operation, *op, first_choice);
   LogPlacement(operation, device);
   if (collects_metadata_.load(std::memory_order_relaxed)) {
     ExecuteTimed(std::move(op), operation, device, outputs);

@@ -62,8 +62,8 @@ class Context {
   std::shared_ptr<const PreparedOp> Prepare(const Operation& operation, const NamedDevice& device) {
     return ops_.Prepare(operation, *device.device);
   }
-  void Run(std::shared_ptr<const PreparedOp> op, const Operation& operation, const NamedDevice& first_choice,
-           const NamedDevice& cpu, std::span<Handle*> outputs);
+  void Run(std::shared_ptr<const PreparedOp>&& op, const Operation& operation,
+           const NamedDevice& first_choice, const NamedDevice& cpu, std::span<Handle*> outputs);
   Handle* CopyHere(Handle* handle, const NamedDevice& target);
   void LogPlacement(const Operation& operation, const NamedDevice& device) const;
 

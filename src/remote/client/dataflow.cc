@@ -14,6 +14,8 @@ using ops::Role;
 // How far a loop may run ahead of a tensor that it has yet to receive. Tasks wait only for each other's
 // earlier iterations, so any bound is safe.
 constexpr int64_t kMostIterationsAhead = 10;
+// A frame is destroyed from inside its child's destructor.
+constexpr int kMostLoopDepth = 100;
 
 // A frame's id is part of the name of each tensor that is sent from it, so it must be TensorFlow's.
 uint64_t FrameId(LoopPosition parent, std::string_view name) {
@@ -28,6 +30,7 @@ struct Frame {
   uint64_t id = 0;
   std::shared_ptr<Frame> parent;
   int64_t parent_iteration = 0;
+  int depth = 0;
   int missing_enters = 0;
   int64_t last_iteration = 0;
   // The whole loop is on a branch that was not taken.
@@ -197,6 +200,8 @@ class Dataflow {
   }
 
   OwnedHandles Compute(const Node& node, OwnedHandles& inputs) {
+    Require(std::find(inputs.begin(), inputs.end(), nullptr) == inputs.end(),
+            "one of its inputs came twice in an iteration");
     OwnedHandles outputs;
     const ops::Kernel* kernel = ops::FindKernel(node.op(), node.attrs());
     const Role role = kernel != nullptr ? kernel->role : Role::kCompute;
@@ -242,9 +247,11 @@ class Dataflow {
   void Enter(Activation& active) {
     const std::string& name = active.node->attrs().Get("frame_name").String();
     const uint64_t id = FrameId(active.at.position(), name);
+    const int depth = active.at.frame->depth + 1;
+    Require(depth <= kMostLoopDepth, "loops nest over {} deep", kMostLoopDepth);
     std::shared_ptr<Frame>& listed = entering_[id];
     if (!listed)
-      listed = std::make_shared<Frame>(Frame{id, active.at.frame, active.at.number, enters_.at(name)});
+      listed = std::make_shared<Frame>(Frame{id, active.at.frame, active.at.number, depth, enters_.at(name)});
     const std::shared_ptr<Frame> frame = listed;
     if (--frame->missing_enters == 0) entering_.erase(id);
 

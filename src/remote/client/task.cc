@@ -156,12 +156,12 @@ void Task::Run(Work work) {
   backlog.Wait();
 }
 
-void Task::Release(std::shared_ptr<Slot> slot) {
+void Task::Release(const std::shared_ptr<Slot>& slot) {
   std::unique_lock lock(mutex_);
   if (slot->lane == nullptr || slot->state == Slot::kFailed || closed_) return;
   Lane& lane = *slot->lane;
   const bool is_urgent = IsUrgentToRelease(*slot) || lane.waiting.size() >= kMostBatchItems;
-  lane.waiting.push_back({.item = ReleaseItem(*slot), .released = std::move(slot)});
+  lane.waiting.push_back({.item = ReleaseItem(*slot), .released = slot});
   if (is_urgent) Flush(lane, lock);
 }
 

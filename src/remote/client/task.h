@@ -114,7 +114,7 @@ class Task final : public Periodic, public std::enable_shared_from_this<Task> {
   // Whether work of that backlog could take it as an input without waiting or failing.
   bool IsUsable(const Slot& slot, const Backlog& backlog);
   Tensor Fetch(const RemoteTensorPtr& tensor);
-  void Release(std::shared_ptr<Slot> slot);
+  void Release(const std::shared_ptr<Slot>& slot);
 
   // Sends those that the task lacks.
   void Define(std::span<const std::shared_ptr<const FunctionDef>> functions);
