@@ -33,6 +33,10 @@ struct Mover {
       hn::LoadInterleaved2(d, pairs, re, im);
       hn::StoreU(re, d, z.re + at);
       hn::StoreU(im, d, z.im + at);
+    } else if constexpr (hn::MaxLanes(D()) == 1) {
+      // For NEON, GCC 12 never finishes compiling an interleaved store of one lane.
+      pairs[0] = z.re[at] * scale;
+      pairs[1] = z.im[at] * scale;
     } else {
       hn::StoreInterleaved2(hn::LoadU(d, z.re + at) * hn::Set(d, scale),
                             hn::LoadU(d, z.im + at) * hn::Set(d, scale), d, pairs);
