@@ -93,8 +93,8 @@ def images() -> Iterator[Case]:
     for size in ([224, 224], [600, 800]):
         yield Case("ResizeBilinear", image, size, half_pixel_centers=True)
         yield Case("ResizeBicubic", image, size, half_pixel_centers=True)
-        scale = np.float32([size[0] / 300, size[1] / 400])
-        yield Case("ScaleAndTranslate", image, size, scale, np.float32([0, 0]), kernel_type="lanczos3")
+        scale = np.array([size[0] / 300, size[1] / 400], F32)
+        yield Case("ScaleAndTranslate", image, size, scale, np.zeros(2, F32), kernel_type="lanczos3")
 
 
 def reductions() -> Iterator[Case]:

@@ -184,7 +184,7 @@ std::optional<BatchPieces> FindBatchPieces(const ir::Computation& computation, i
 std::optional<BatchPieces> FindLoopPieces(const ir::Computation& loop, int workers) {
   const Products products(*loop.results()[0]->operands[0]->attributes.callees[1]);
   // The count of iterations is not known here, so each must be worth a microsecond or so.
-  if (products.flops < kLeastFlops / 16) return std::nullopt;
+  if (16 * products.flops < kLeastFlops) return std::nullopt;
   const int64_t rows = products.first->type.dims[0];
   std::vector<RowAxis> results;
   for (const Instruction* result : loop.results()) {

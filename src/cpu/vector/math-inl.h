@@ -158,7 +158,7 @@ HWY_INLINE V SplitExponent(V x, V& n) {
 // For a positive, finite x.
 template <class V>
 HWY_INLINE V LogOfPositive(V x) {
-  V n;
+  V n = x;  // Given a value, since NEON cannot compile the default constructor of a bundle.
   const V f = SplitExponent(x, n);
   V small = n * Splat<V>(kLn2Low<V>);
   if constexpr (kIsSingle<V>) {  // 4e-9
