@@ -25,10 +25,17 @@ struct Mover {
 
   // A few points of a single row, or one point of a few columns.
   template <class D>
-  HWY_INLINE void MoveRun(D d, int64_t point, int64_t row) const {
+  HWY_INLINE void MoveRun([[maybe_unused]] D d, int64_t point, int64_t row) const {
     const auto pairs = rows + 2 * (columns > 1 ? point * columns + row : row * points + point);
     const int64_t at = point * batch + row;
-    if constexpr (kReads) {
+    // GCC 12 never finishes compiling NEON's interleaving of a single lane.
+    if constexpr (kReads && hn::MaxLanes(D()) == 1) {
+      z.re[at] = pairs[0];
+      z.im[at] = pairs[1];
+    } else if constexpr (hn::MaxLanes(D()) == 1) {
+      pairs[0] = z.re[at] * scale;
+      pairs[1] = z.im[at] * scale;
+    } else if constexpr (kReads) {
       hn::Vec<D> re, im;
       hn::LoadInterleaved2(d, pairs, re, im);
       hn::StoreU(re, d, z.re + at);
