@@ -17,6 +17,7 @@ namespace {
 
 constexpr int kTileVectors = kRegisters / 8;
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kLongestShortRow = 64;
 
 // Part of a block: a few rows, and some of the columns.
 struct Strip {
@@ -88,7 +89,9 @@ void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
   for (int64_t column = strip.first_column; column < strip.last_column; column += kWidth * kLanes<T>) {
     Vector<T> sums[kRows][kWidth];
     ClearTile<T>(sums);
-    PrefetchTile<T, kRows, kWidth>(block.to, block.out_rows + strip.row, column, strip.last_column);
+    // A single short row belongs to a model so small that it stays in L1.
+    if (kRows > 1 || block.segment_length > kLongestShortRow)
+      PrefetchTile<T, kRows, kWidth>(block.to, block.out_rows + strip.row, column, strip.last_column);
     const T* right = panel;
     uintptr_t fetch = reinterpret_cast<uintptr_t>(panel) + strip.fetch_start;
     for (int64_t segment = 0; segment < block.segment_count; ++segment) {
@@ -134,7 +137,7 @@ HWY_INLINE void MultiplyStripOfWidth(int64_t vectors, const ProductBlock& block,
 
 // All the columns of up to `rows` rows. Returns how many rows it did.
 template <typename T, int kRows = kTileRows>
-HWY_INLINE int64_t MultiplyRows(int64_t rows, const ProductBlock& block, int64_t whole_panels, Strip strip) {
+HWY_INLINE int64_t MultiplyRows(int64_t rows, const ProductBlock& block, int64_t whole_panels, Strip& strip) {
   if constexpr (kRows > 1) {
     constexpr int kFewer = kTuned<T> ? kRows - 1 : kRows / 2;
     if (rows < kRows) return MultiplyRows<T, kFewer>(rows, block, whole_panels, strip);
@@ -172,7 +175,8 @@ void Multiply(const ProductBlock& block) {
     int64_t rows = block.rows - row;
     if (kTuned<T> && rows > kTileRows && rows < 4 * kTileRows && rows % kTileRows != 0)
       rows = rows <= 8 ? 4 : 5;
-    row += MultiplyRows<T>(rows, block, whole_panels, {row, 0, 0, 0, fetch_start, fetch_step});
+    Strip strip = {row, 0, 0, 0, fetch_start, fetch_step};
+    row += MultiplyRows<T>(rows, block, whole_panels, strip);
   }
 }
 
