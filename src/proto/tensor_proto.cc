@@ -224,4 +224,21 @@ void NormalizeBools(const Tensor& tensor) {
     value = std::min(value, std::byte{1});
 }
 
+std::string_view DeviceOfResource(WireReader tensor) {
+  constexpr uint32_t kDeviceField = 1;
+  std::string_view resource;
+  while (tensor.Next()) {
+    if (tensor.field() == tensor_field::kResources) resource = tensor.Bytes();
+    if (tensor.field() != tensor_field::kContent) continue;
+    // There it follows its length, a varint.
+    resource = tensor.Bytes();
+    const auto last = std::ranges::find_if(resource, [](char byte) { return (byte & 0x80) == 0; });
+    resource = {last == resource.end() ? last : last + 1, resource.end()};
+  }
+  for (WireReader handle(resource); handle.Next();) {
+    if (handle.field() == kDeviceField) return handle.Bytes();
+  }
+  return "";
+}
+
 }  // namespace millrace

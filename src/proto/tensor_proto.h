@@ -24,4 +24,7 @@ void Write(WireWriter& writer, const Tensor& tensor);
 // Turns every non-zero byte of a bool tensor that came from outside into 1, in place.
 void NormalizeBools(const Tensor& tensor);
 
+// The device that holds the resource of a TensorProto, or "".
+std::string_view DeviceOfResource(WireReader tensor);
+
 }  // namespace millrace

@@ -2,7 +2,8 @@
 
     unshare --map-root-user --net TENSORFLOW_PYTHON tensorflow_client.py build/bin/millrace
 
-TensorFlow's own server listens on every interface, which is why this wants a network namespace.
+TensorFlow's own server listens on every interface, which is why this wants a network namespace. Run it with
+TF_ENABLE_ONEDNN_OPTS at both 0 and 1, since the default depends on the CPU.
 """
 
 import contextlib
@@ -42,6 +43,14 @@ def function_on_each_task(first, second):
     for where in first, second:
         with tf.device(where):
             results.append(step(results[-1]))
+    return [*results, variable.read_value()]
+
+
+def variable_of_the_client(first, second):
+    with tf.device(CLIENT):
+        variable = tf.Variable([1.0, 2])
+    with tf.device(first):
+        results = [tf.function(lambda x: variable.assign_add(x) * x)(tf.constant([3.0, 4]))]
     return [*results, variable.read_value()]
 
 
@@ -97,6 +106,42 @@ def training(first, second):
     return [*(step() for _ in range(3)), *(weight.read_value() for weight in weights)]
 
 
+def layers_that_the_client_fuses(first, second):
+    generator = np.random.default_rng(1)
+    x = tf.constant(generator.normal(size=[2, 8, 8, 4]), tf.float32)
+    with tf.device(first):
+        kernel, depthwise, bias, scale = (
+            tf.Variable(generator.normal(0, 0.3, s), dtype=tf.float32) for s in ([3, 3, 4, 4], [3, 3, 4, 1], [4], [4])
+        )
+        layer_norm = tf.keras.layers.LayerNormalization()
+        layer_norm.build([2, 64, 4])
+    gamma, beta = (tf.constant(generator.normal(size=[1, 1, 1, 4]), tf.float32) for _ in range(2))
+
+    def forward(x):
+        padded = tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])
+        a = tf.nn.relu(tf.nn.bias_add(tf.nn.conv2d(padded, kernel, 1, "VALID"), bias))
+        b = tf.nn.conv2d(tf.pad(a, [[0, 0], [2, 0], [0, 2], [0, 0]]), kernel, 1, "VALID")
+        c = tf.nn.relu6(tf.nn.bias_add(tf.nn.depthwise_conv2d(b, depthwise, [1] * 4, "SAME"), bias))
+        d = tf.nn.relu(tf.compat.v1.nn.fused_batch_norm(c * tf.sigmoid(c), scale, bias)[0])
+        mean, variance = tf.nn.moments(d, [1, 2], keepdims=True)
+        e = tf.nn.leaky_relu(tf.nn.batch_normalization(d, mean, variance, beta, gamma, 1e-3))
+        rows = layer_norm(tf.reshape(e * tf.tanh(tf.nn.softplus(e)), [2, 64, 4]))
+        heads = tf.transpose(tf.reshape(rows, [2, 64, 2, 2]), [0, 2, 1, 3])
+        scores = tf.nn.softmax(tf.matmul(heads, heads, transpose_b=True) * 0.5 + tf.ones([2, 1, 64, 64]))
+        pooled = tf.nn.avg_pool2d(tf.nn.max_pool2d(tf.nn.gelu(e), 2, 2, "SAME"), 2, 1, "VALID")
+        return tf.einsum("bhqk,bhkd->bqd", scores, heads), pooled
+
+    def gradients(x):
+        with tf.GradientTape() as tape:
+            loss = sum(tf.reduce_mean(y * y) for y in forward(x))
+        return tape.gradient(loss, [kernel, depthwise, bias, scale])
+
+    with tf.device(first):
+        results = [*tf.function(forward)(x), *tf.function(gradients)(x)]
+    # Rounding differs between the two libraries, and matters only beside a result's largest elements.
+    return [y / tf.reduce_max(tf.abs(y)) + 2 for y in results]
+
+
 def failure(first, second):
     @tf.function
     def divide(x):
@@ -120,8 +165,8 @@ def main(millrace):
             workers.callback(subprocess.Popen(command).kill)
         tf.config.experimental_connect_to_cluster(tf.train.ClusterSpec({"worker": ADDRESSES}))
         for scenario in (
-            *(ops, variable_update, function_on_each_task, function_across_tasks),
-            *(branches_and_loops_across_tasks, training, failure),
+            *(ops, variable_update, function_on_each_task, variable_of_the_client, function_across_tasks),
+            *(branches_and_loops_across_tasks, training, layers_that_the_client_fuses, failure),
         ):
             remote = scenario("/job:worker/task:0", "/job:worker/task:1")
             for got, want in zip(remote, scenario(CLIENT, CLIENT), strict=True):

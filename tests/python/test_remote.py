@@ -289,7 +289,7 @@ def test_the_parts_of_a_partitioned_function_exchange_tensors(cluster):
         ends = {"send_device": {2: device(sender)}, "recv_device": {2: device(1 - sender)}}
         return ends | {"tensor_name": {2: name}, "send_device_incarnation": {3: incarnation}}
 
-    devices, f32 = [ask(task, "GetStatus", b"").raw(1) for task in (0, 1)], {6: 1}
+    devices, f32 = [ask(task, "GetStatus", b"").all(1)[0] for task in (0, 1)], {6: 1}
     first = {
         1: {1: "part", 2: {1: "x", 3: 1}, 3: {1: "y", 3: 1}},
         3: [
@@ -303,7 +303,8 @@ def test_the_parts_of_a_partitioned_function_exchange_tensors(cluster):
         3: [
             node("in", "_Recv", tensor_type=f32, **route("on", 0)),
             node("both", "_UnaryOpsComposition", "in:tensor:0", T=f32, op_names={1: {2: ["Relu", "Square", "Neg"]}}),
-            node("out", "_Send", "both:y:0", T=f32, **route("back", 1)),
+            node("swish", "_MklSwish", "both:y:0"),
+            node("out", "_Send", "swish:activations:0", T=f32, **route("back", 1)),
         ],
     }
     calls = []
@@ -315,7 +316,8 @@ def test_the_parts_of_a_partitioned_function_exchange_tensors(cluster):
         request = fixed64(1, 5) + encode({2: {1: -1, 2: "part", 6: device(task), 8: 77, 10: inputs}})
         calls.append(RawCall(cluster.addresses[task], "RunComponentFunction", request))
     (code, reply), other = (call.result() for call in calls)
-    assert (code, other, Message(reply).message(2).floats(5)) == (Code.OK, (Code.OK, b""), [-9])
+    assert (code, other) == (Code.OK, (Code.OK, b""))
+    assert Message(reply).message(2).floats(5) == [pytest.approx(-9 / (1 + np.exp(9)), rel=1e-5)]
 
 
 def test_an_update_adds_and_drops_workers_and_keeps_the_state_of_the_others():

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proto/tensor_proto.h"
+
 namespace millrace::remote {
 namespace {
 
@@ -50,12 +52,12 @@ class Copies final : public eager::RemoteCopies {
   std::vector<RemoteTensorPtr> mirrors_;
 };
 
-Outgoing SendTensorItem(const Tensor& tensor, const Slot& copy) {
+Outgoing SendTensorItem(Outgoing tensor, const Slot& copy) {
   WireWriter writer;
   writer.Int(send_tensor_field::kOpId, copy.op_id);
   writer.Bytes(send_tensor_field::kDevice, copy.device->name);
   Outgoing fields(writer);
-  fields.AddMessage(send_tensor_field::kTensor, Outgoing(tensor));
+  fields.AddMessage(send_tensor_field::kTensor, std::move(tensor));
   return std::move(fields).InField(item_field::kSendTensor);
 }
 
@@ -104,10 +106,21 @@ RemoteTensorPtr StartCopy(Handle& handle, const Place& to, const View& view, Bac
   } else {
     // The reply to this gives no shape.
     copy->slot->dims = handle.Wait().dims();
-    work.item = SendTensorItem(handle.Wait(), *copy->slot);
+    work.item = SendTensorItem(Outgoing(handle.Wait()), *copy->slot);
   }
   to.task->Submit(std::move(work), backlog);
   return copy;
+}
+
+OwnedHandle SendHome(std::string_view resource, const View& view) {
+  const std::string_view device = DeviceOfResource(resource);
+  const Place* home = view.Find(device);
+  Require(home != nullptr && home->task, "a resource was sent for '{}', which is no device of another task",
+          device);
+  RemoteTensorPtr there = PendingTensor(*home, home->task->NewOpId(), 0, DType::kResource);
+  home->task->Run(
+      {.item = SendTensorItem(Outgoing(std::string(resource)), *there->slot), .outputs = {there->slot}});
+  return HandleOf(std::move(there));
 }
 
 void AddInput(Work& operation, Handle& input, const Place& place, const View& view, Backlog& backlog) {

@@ -29,6 +29,10 @@ std::shared_ptr<Task> TaskOf(const Handle& handle);
 // Starts a copy to another task's device. Between two such tasks it goes directly.
 RemoteTensorPtr StartCopy(Handle& handle, const Place& to, const View& view, Backlog& backlog);
 
+// TensorFlow names a resource by a TensorProto that only its own task can read. This hands one back to that
+// task, so that ops on it can be passed on.
+OwnedHandle SendHome(std::string_view resource, const View& view);
+
 // Adds an input to an operation that runs at `place`. A small tensor goes with it, and a large one is copied
 // there once for as long as its handle lives.
 void AddInput(Work& operation, Handle& input, const Place& place, const View& view, Backlog& backlog);

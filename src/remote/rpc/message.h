@@ -30,6 +30,7 @@ class Outgoing {
 
   Outgoing() = default;
   explicit Outgoing(WireWriter& fields) : bytes_(fields.Take()) {}
+  explicit Outgoing(std::string fields) : bytes_(std::move(fields)) {}
   // A TensorProto.
   explicit Outgoing(const Tensor& tensor);
 

@@ -154,11 +154,16 @@ Session::Request Session::ParseOperation(WireReader reader, const Incoming& mess
 OwnedHandle Session::ParseInput(WireReader reader, const Incoming& message) {
   while (reader.Next()) {
     if (reader.field() == input_field::kHandle) return Find(ParseHandleName(reader.Message()));
-    if (reader.field() == input_field::kTensor)
-      return OwnedHandle(
-          new Handle(message.TensorAt(reader.Message(), commons_.settings), runtime::NamedCpu()));
+    if (reader.field() == input_field::kTensor) return Receive(reader.Bytes(), message);
   }
   Fail(Code::kInvalidArgument, "an input is neither a handle nor a tensor");
+}
+
+OwnedHandle Session::Receive(std::string_view tensor, const Incoming& message) {
+  if (ParseTensorHeader(tensor).dtype != DType::kResource)
+    return OwnedHandle(new Handle(message.TensorAt(tensor, commons_.settings), runtime::NamedCpu()));
+  MayBlock();
+  return SendHome(tensor, *dispatcher_.view());
 }
 
 OwnedHandles Session::Execute(const Operation& operation, const ServedCall& call) {
@@ -236,16 +241,15 @@ Outgoing Session::RunComponent(const Incoming& request, const ServedCall& call) 
 void Session::KeepTensors(WireReader reader, const Incoming& message) {
   int64_t op_id = 0;
   std::string_view device;
-  std::vector<Tensor> tensors;
+  OwnedHandles tensors;
   while (reader.Next()) {
     if (reader.field() == send_tensor_field::kOpId) op_id = reader.Int();
     if (reader.field() == send_tensor_field::kDevice) device = reader.Bytes();
-    if (reader.field() == send_tensor_field::kTensor)
-      tensors.push_back(message.TensorAt(reader.Message(), commons_.settings));
+    if (reader.field() == send_tensor_field::kTensor) tensors.push_back(Receive(reader.Bytes(), message));
   }
   for (int i = 0; i < std::ssize(tensors); ++i) {
-    OwnedHandle handle(new Handle(std::move(tensors[i]), runtime::NamedCpu()));
-    if (!device.ends_with("CPU:0")) {
+    OwnedHandle handle = std::move(tensors[i]);
+    if (!handle->is_remote() && !device.ends_with("CPU:0")) {
       MayBlock();
       handle = dispatcher_.Copy(*handle, device);
     }

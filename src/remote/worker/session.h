@@ -40,6 +40,7 @@ class Session {
   Outgoing RunItem(WireReader item, const Incoming& message, const ServedCall& call);
   Request ParseOperation(WireReader reader, const Incoming& message);
   OwnedHandle ParseInput(WireReader reader, const Incoming& message);
+  OwnedHandle Receive(std::string_view tensor, const Incoming& message);
   OwnedHandles Execute(const Operation& operation, const ServedCall& call);
   OwnedHandles Transfer(const Operation& operation, const ServedCall& call);
   OwnedHandles NameVariable(const Operation& operation);
