@@ -10,7 +10,10 @@ include(CMakePackageConfigHelpers)
 get_property(modules GLOBAL PROPERTY MILLRACE_MODULES)
 set_property(TARGET millrace tensorflow tensorflow_framework ${modules} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(millrace_cli PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+set_target_properties(millrace_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib};$ORIGIN/../lib")
+set_property(TARGET ${modules} PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
+# CMake would pad the build tree's search paths with empty entries, which stand for the working folder.
+set_property(TARGET millrace tensorflow tensorflow_framework millrace_cli ${modules} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS millrace_cli COMPONENT core)
 install(TARGETS millrace EXPORT Millrace COMPONENT core INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -51,6 +51,8 @@ def variable_of_the_client(first, second):
         variable = tf.Variable([1.0, 2])
     with tf.device(first):
         results = [tf.function(lambda x: variable.assign_add(x) * x)(tf.constant([3.0, 4]))]
+    # The client does not wait for a remote call by itself.
+    results[0].numpy()
     return [*results, variable.read_value()]
 
 

@@ -1,6 +1,7 @@
 """How existing clients include the headers and find the library."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -62,3 +63,11 @@ def test_a_program_linked_against_another_library_needs_no_relink(soname, tmp_pa
     shutil.copy(LIBRARY, other)
     (tmp_path / "libmillrace.so").symlink_to(LIBRARY.with_name("libmillrace.so"))
     assert output_with_libraries_in(tmp_path, program).startswith("2.")
+
+
+def test_nothing_looks_for_libraries_in_the_working_folder():
+    build = ROOT / "build"
+    for binary in [*build.glob("lib/*.so"), *build.glob("python/millrace/*.so"), build / "bin/millrace"]:
+        listing = subprocess.run(["readelf", "--dynamic", binary], check=True, capture_output=True, text=True).stdout
+        [search_path] = re.findall(r"R(?:UN)?PATH.*\[(.*)\]", listing)
+        assert all(entry.startswith(("/", "$ORIGIN")) for entry in search_path.split(":")), binary

@@ -17,6 +17,3 @@ add_library(millrace_cuda_driver OBJECT ${sources})
 millrace_compile(millrace_cuda_driver SMALL)
 target_link_libraries(millrace_cuda_driver PRIVATE cuda_headers)
 millrace_module(cuda SOURCES module.cc LIBRARIES millrace_cuda_driver millrace_gpu ${CMAKE_DL_LIBS})
-
-# The build tree's own path would be padded with empty entries, and dlopen would then try the working folder.
-set_target_properties(millrace_cuda PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
