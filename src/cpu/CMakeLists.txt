@@ -9,7 +9,9 @@ target_compile_definitions(millrace_highway INTERFACE HWY_IS_DEBUG_BUILD=0 HWY_D
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(millrace_highway INTERFACE "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR)")
 else()
-  target_compile_definitions(millrace_highway INTERFACE HWY_COMPILE_ONLY_STATIC)
+  # The second is Highway's only switch for its target pragma on Arm. Under that, GCC cannot make the implicit
+  # constructor of a struct that holds vectors.
+  target_compile_definitions(millrace_highway INTERFACE HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()
 
 millrace_layer(cpu FAST LIBRARIES millrace_highway)

@@ -21,10 +21,6 @@ struct Butterfly {
   using T = hn::TFromD<D>;
   using V = hn::Vec<D>;
   struct Complex {
-    // GCC would compile an implicit constructor outside the target, where NEON's vectors cannot be made.
-    HWY_INLINE Complex() {}
-    HWY_INLINE Complex(V re, V im) : re(re), im(im) {}
-
     V re;
     V im;
   };
