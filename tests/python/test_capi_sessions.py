@@ -66,7 +66,8 @@ def test_options_that_cannot_be_obeyed_are_refused():
 
 
 def test_devices_follow_the_config():
-    devices = checked("TF_SessionListDevices", Session(Graph(), config=encode({1: {1: "CPU", 2: 2}})))
+    counts = [{1: "CPU", 2: 2}, {1: "GPU", 2: 0}, {1: "SYCL", 2: 0}]
+    devices = checked("TF_SessionListDevices", Session(Graph(), config=encode({1: counts})))
     name, kind, memory, incarnation = (
         checked(f"TF_DeviceList{field}", devices, 1) for field in ("Name", "Type", "MemoryBytes", "Incarnation")
     )

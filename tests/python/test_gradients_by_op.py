@@ -146,6 +146,7 @@ ELEMENTWISE = [
     case("Select", [True, False], d(2, 3), d(2, 3)),
     case("SelectV2", [True, False, True], d(2, 1), d()),
     case("Cross", d(2, 3), d(2, 3)),
+    case("TridiagonalMatMul", d(1, 3), d(1, 3), d(1, 3), d(3, 2)),
     both("ReciprocalGrad InvGrad SqrtGrad RsqrtGrad TanhGrad SigmoidGrad", (4,), (4,)),
     case("ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad SoftsignGrad", d(4), d(4)),
 ]

@@ -100,7 +100,7 @@ def test_no_symbol_can_meet_a_hosts_protobuf_or_allocator(name):
     symbols = subprocess.run(["nm", "-DC", LIBRARY.with_name(name)], capture_output=True, text=True, check=True).stdout
     assert not re.search("protobuf|absl|grpc", symbols)
     defined = re.findall(r"^\w+ [^Aa] (.*)", symbols, re.M)
-    assert defined and all(re.match("TFE?_|(.* )?millrace", symbol) for symbol in defined)
+    assert defined and all(re.match("TFE?_|(.*[ *])?millrace", symbol) for symbol in defined)
 
 
 def test_eight_threads_get_the_bits_that_one_gets():
