@@ -21,7 +21,7 @@ add_custom_command(OUTPUT ${object}
 
 set(lib ${MILLRACE_SYCL_ROOT}/lib)
 millrace_module(sycl SOURCES ${object} LIBRARIES millrace_gpu ${lib}/libsycl.so ${lib}/libOpenCL.so ${lib}/libirc.a)
-set_target_properties(millrace_sycl PROPERTIES LINKER_LANGUAGE CXX)
+set_target_properties(millrace_sycl PROPERTIES LINKER_LANGUAGE CXX INSTALL_RPATH ${lib})
 target_link_options(millrace_sycl PRIVATE LINKER:--allow-shlib-undefined)
 if(MILLRACE_SYCL_TBB)
   # Nothing here calls it, but the OpenCL runtime then finds it already loaded.
