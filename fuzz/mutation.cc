@@ -99,7 +99,7 @@ std::string MutateMessage(std::string_view input, Random& random) {
   size_t chosen = random() % fields.size();
   if (OneIn(2, random)) {
     chosen = 0;
-    for (size_t place = random() % input.size(); place >= fields[chosen].size();)
+    for (size_t place = random() % Joined(fields).size(); place >= fields[chosen].size();)
       place -= fields[chosen++].size();
   }
   switch (random() % 30) {
