@@ -159,7 +159,7 @@ class SyclDriver final : public Driver {
   }
 
   std::string CompilerName() const override {
-    std::string name = fmt::format("DPC++ {}, {}, {}, {}", __INTEL_LLVM_COMPILER, description_.model,
+    std::string name = fmt::format("{}, {}, {}, {}", __VERSION__, description_.model,
                                    device_.get_info<sycl::info::device::version>(),
                                    device_.get_info<sycl::info::device::driver_version>());
     // Processors of one name may differ in their vector instructions.
