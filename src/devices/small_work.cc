@@ -1,6 +1,6 @@
 #include "devices/small_work.h"
 
-#include "cpu/lowering/product_call.h"
+#include "cpu/fusion/products.h"
 
 namespace millrace {
 namespace {

@@ -93,8 +93,8 @@ PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& op
   std::vector<Output> inputs;
   for (const Handle* input : operation.inputs()) inputs.push_back(AddInput(input->dtype()));
   node_ = AddOp(op.name, operation.AllAttrs(), std::move(inputs));
-  const ops::Kernel* kernel = kernel_ = ops::FindKernel(op.name, node_->attrs());
-  if (kernel == nullptr && !operation.is_function())
+  kernel_ = ops::FindKernel(op.name, node_->attrs());
+  if (kernel_ == nullptr && !operation.is_function())
     Fail(Code::kNotFound, "Millrace has no kernel for {}", op.name);
   std::vector<Output> outputs;
   for (int i = 0; i < node_->num_outputs(); ++i) outputs.push_back(node_->output(i));
@@ -102,15 +102,15 @@ PreparedOp::PreparedOp(std::shared_ptr<Workspace> workspace, const Operation& op
 
   makes_objects_ = HasObjects(node_->output_types());
   scales_with_inputs_ =
-      program().steps.empty() || (kernel && kernel->has_lowering() && kernel->host_memory.empty());
-  if (kernel == nullptr || kernel->role != ops::Role::kCompute || program().steps.size() != 1) return;
-  const ArgTypes& taken = node_->input_types();
+      program().steps.empty() || (kernel_ && kernel_->has_lowering() && kernel_->host_memory.empty());
+  if (kernel_ == nullptr || kernel_->role != ops::Role::kCompute || program().steps.size() != 1) return;
   // A variable's handle carries the device on which its value is to lie.
   falls_back_to_cpu_ = program().steps[0].device != &device && op.name != "VarHandleOp";
   // Alone, an op on a variable or a list gains nothing from a plan, and would need one for each variable.
   // Only a plan, though, assigns in a device's memory.
   const bool assigns_on_device = device.memory() != nullptr && node_->num_outputs() == 0;
-  if (kernel->has_host_kernel() && (makes_objects_ || HasObjects(taken)) && !assigns_on_device)
+  if (kernel_->has_host_kernel() && (makes_objects_ || HasObjects(node_->input_types())) &&
+      !assigns_on_device)
     program().segments[0].get().set_starts_on_host();
 }
 

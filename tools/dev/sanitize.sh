@@ -30,8 +30,7 @@ check_addresses() {
   "${python[@]}" -m pytest -q --capture=sys -k "$OWN_PROGRAMS" --ignore-glob='*/test_package*' \
     --ignore=tests/python/test_manual.py tests/python tests/differential
   [[ -d $CONFORMANCE ]] || return 0
-  awk '!/^#/ { print $1 }' tests/conformance/wrong_answers.txt >build-sanitize/wrong_answers
-  xzcat $CONFORMANCE/ops.jsonl.xz | grep -vFf build-sanitize/wrong_answers | xz -0 >build-sanitize/ops.jsonl.xz
+  tools/right_cases.sh $CONFORMANCE/ops.jsonl.xz >build-sanitize/ops.jsonl.xz
   local library=build-sanitize/lib/libtensorflow.so
   "${python[@]}" $CONFORMANCE/check_ops.py $library --cases build-sanitize/ops.jsonl.xz
   "${python[@]}" $CONFORMANCE/check_models.py $library
