@@ -1,6 +1,13 @@
+if(NOT TARGET millrace_remote)
+  return()
+endif()
+
 # The targets are plain functions, so that any build can replay the inputs that once found a fault.
-add_library(fuzz_targets STATIC EXCLUDE_FROM_ALL targets.cc supervision.cc ${PROJECT_SOURCE_DIR}/src/cli/npy.cc)
-target_link_libraries(fuzz_targets PUBLIC millrace)
+add_library(fuzz_targets STATIC EXCLUDE_FROM_ALL
+  targets.cc caller_targets.cc cluster_target.cc scripted_transport.cc supervision.cc
+  "$<FILTER:$<TARGET_OBJECTS:millrace_remote>,EXCLUDE,/rpc/(channel|grpc|listener|threads)>")
+millrace_compile(fuzz_targets SMALL)
+target_link_libraries(fuzz_targets PUBLIC millrace_commands)
 
 add_executable(test_fuzz EXCLUDE_FROM_ALL replay_test.cc)
 target_link_libraries(test_fuzz PRIVATE fuzz_targets test_options GTest::gtest_main)

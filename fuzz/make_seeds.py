@@ -16,12 +16,14 @@ DATA = ROOT / "tests/data"
 sys.path += [str(ROOT / folder) for folder in ("tests/python", "tests/differential", "tools")]
 
 from cases import Random, attempt, load_generators  # noqa: E402
+from message_seeds import command_inputs, conversations, options  # noqa: E402
 from millrace_testing import Session, encode_attr, run_op  # noqa: E402
 from millrace_testing.tensors import as_array  # noqa: E402
 from wire_format import Message, encode  # noqa: E402
 
 # A larger seed slows every run that descends from it.
 MOST_GRAPH_BYTES = 6000
+MOST_FILE_BYTES = 1000
 MAGIC = {b"\x89PNG": "image", b"\xff\xd8": "image", b"GIF8": "image", b"BM": "image", b"\n": "example"}
 
 Seeds = Iterator[tuple[str, bytes]]
@@ -108,7 +110,12 @@ def made_up() -> Seeds:
 
 
 def main(folder: Path) -> None:
-    for target, seed in (*from_data(), *made_up(), *from_tests()):
+    seeds = [*from_data(), *made_up(), *from_tests()]
+    files = [seed for target, seed in seeds if target in ("image", "wav", "npy") and len(seed) < MOST_FILE_BYTES]
+    seeds += [("command_input", seed) for seed in command_inputs(files)]
+    seeds += [("cluster", seed) for seed in conversations()]
+    seeds += [("options", seed) for seed in options()]
+    for target, seed in seeds:
         (folder / target / "corpus").mkdir(parents=True, exist_ok=True)
         (folder / target / "corpus" / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
 

@@ -2,6 +2,7 @@
 
 #include <sys/time.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -11,6 +12,10 @@ namespace {
 // The share is one tick. The rest allows for one kernel call, which cannot be stopped, under the sanitizers.
 constexpr timeval kTick = {.tv_usec = 250'000};
 constexpr int kMostTicks = 80;
+
+// TensorFlow answers INTERNAL where a call declares other results than its function's, and gRPC where a reply
+// makes no sense.
+constexpr const char* kInternalByConvention[] = {"' declares ", " does not fit the request"};
 
 std::atomic<int> ticks = 0;
 std::atomic<bool> stop = false;
@@ -35,8 +40,8 @@ bool Attempt(FunctionRef<void()> step) {
     return true;
   } catch (...) {
     const Error error = CurrentError();
-    // TensorFlow answers INTERNAL where a call declares other results than its function's.
-    if (error.code() == Code::kInternal && error.message().find("' declares ") == std::string::npos) throw;
+    const auto is_said = [&](const char* text) { return error.message().find(text) != std::string::npos; };
+    if (error.code() == Code::kInternal && std::ranges::none_of(kInternalByConvention, is_said)) throw;
     return false;
   }
 }

@@ -192,6 +192,9 @@ constexpr Target kTargets[] = {
     {"image", Image},
     {"npy", Npy},
     {"hlo", Hlo},
+    {"cluster", Cluster},
+    {"options", Options},
+    {"command_input", CommandInput},
 };
 
 }  // namespace

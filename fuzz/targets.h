@@ -20,4 +20,9 @@ struct Target {
 
 std::span<const Target> Targets();
 
+// Those that have files of their own. Each input is a message, whose fields those files name.
+void Cluster(std::string_view input);
+void Options(std::string_view input);
+void CommandInput(std::string_view input);
+
 }  // namespace millrace::fuzz
