@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from millrace_testing import Graph, bfloat16
-from millrace_testing.library import ROOT
+from millrace_testing.library import BUILD, ROOT
 from millrace_testing.models import DATA, write_saved_model
 from numpy.testing import assert_array_equal
 
@@ -19,7 +19,7 @@ def working_folder(tmp_path, monkeypatch):
 
 def millrace(*arguments, status=0):
     """What it printed: its output on success, and otherwise its complaint."""
-    done = subprocess.run([ROOT / "build/bin/millrace", *arguments], capture_output=True, text=True, errors="replace")
+    done = subprocess.run([BUILD / "bin/millrace", *arguments], capture_output=True, text=True, errors="replace")
     assert done.returncode == status, done.stderr
     assert status != 0 or done.stderr == ""
     return done.stderr if status else done.stdout

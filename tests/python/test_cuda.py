@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 from millrace_testing import Code, Graph, Session, raises
 from millrace_testing.eager import Context
+from millrace_testing.library import BUILD
 from numpy import float32, int32
 from numpy.testing import assert_allclose, assert_array_equal
 
 HERE = Path(__file__).parent
-BUILD = HERE.parents[1] / "build"
 MOCK = BUILD / "mock_cuda"
 GPU = "/device:GPU:0"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from millrace_testing import Graph
-from millrace_testing.library import ROOT
+from millrace_testing.library import BUILD, ROOT
 from numpy.testing import assert_array_equal
 
 f32 = np.float32
@@ -21,7 +21,7 @@ def working_folder(tmp_path, monkeypatch):
 
 
 def millrace(*arguments, status=0):
-    done = subprocess.run([ROOT / "build/bin/millrace", *arguments], capture_output=True, text=True)
+    done = subprocess.run([BUILD / "bin/millrace", *arguments], capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done.stdout + done.stderr
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from millrace_testing.library import ROOT
+from millrace_testing.library import BUILD
 from millrace_testing.models import DATA
 from numpy.testing import assert_allclose, assert_array_equal
 from test_cli import millrace, working_folder  # noqa: F401
@@ -119,7 +119,7 @@ def test_bench_prints_its_times():
 
 
 def test_two_replicas_reach_the_weights_that_one_does():
-    lines = subprocess.check_output(ROOT / "build/bin/data_parallel", text=True).splitlines()
+    lines = subprocess.check_output(BUILD / "bin/data_parallel", text=True).splitlines()
     *losses, difference = (float(line.split()[-1]) for line in lines)
     assert losses[3] < losses[0] / 10
     assert difference < 1e-5

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from millrace_testing import Code, array_of, checked, dtype_number, new_tensor, raises, take_tensor, tf
-from millrace_testing.library import ROOT
+from millrace_testing.library import BUILD, ROOT
 from millrace_testing.models import DATA, SHARD
 
 
@@ -125,11 +125,11 @@ def test_refuses_bad_files_in_memory():
 
 
 def test_the_short_example():
-    printed = subprocess.check_output([ROOT / "build/bin/run_by_name", ROOT / "examples/digits/model"], text=True)
+    printed = subprocess.check_output([BUILD / "bin/run_by_name", ROOT / "examples/digits/model"], text=True)
     assert printed.startswith("serving_default: pixels -> probabilities\n")
     assert float(printed.split()[-1]) > 0.9
 
 
 def test_the_demo_recognises_as_many_digits_as_tensorflow():
-    printed = subprocess.check_output([ROOT / "build/bin/digits_demo", ROOT / "examples/digits"], text=True)
+    printed = subprocess.check_output([BUILD / "bin/digits_demo", ROOT / "examples/digits"], text=True)
     assert re.search(r"Recognised 345 of 360", printed)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from millrace_testing.library import BUILD
 
-BUILD = Path(__file__).parents[2] / "build"
 EXAMPLE = BUILD / "bin/data_parallel"
 MODULE = BUILD / "lib/libmillrace_mpi.so"
 

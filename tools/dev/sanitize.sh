@@ -1,7 +1,7 @@
 # Sourced by ./dev test sanitize [PART]; docs/testing.md describes the parts.
 
 CONFORMANCE=../shared/conformance
-SMALL_BUILD=(-G Ninja -DCMAKE_BUILD_TYPE=Sanitize -DMILLRACE_{MPI,REMOTE,PYTHON}=OFF --log-level=WARNING)
+SMALL_BUILD=(-G Ninja -DCMAKE_BUILD_TYPE=Sanitize -DMILLRACE_{MPI,PYTHON}=OFF --log-level=WARNING)
 # These compile or start programs of their own, which would lack the sanitizer's runtime.
 OWN_PROGRAMS='not (linking or compiles_links or example or the_demo)'
 
@@ -13,18 +13,19 @@ build_with_address_checks() {
     -fsanitize-ignorelist="$PWD/tools/dev/sanitize_ignore.txt")
   [[ -f build-sanitize/build.ninja ]] ||
     CC=clang CXX=clang++ LDFLAGS="-fuse-ld=lld -shared-libasan -Wl,-rpath,$(clang++ --print-runtime-dir)" \
-      cmake -S . -B build-sanitize "${SMALL_BUILD[@]}" -DCMAKE_CXX_FLAGS="${flags[*]}"
+      cmake -S . -B build-sanitize "${SMALL_BUILD[@]}" -DCMAKE_CXX_FLAGS="${flags[*]}" \
+      -DCMAKE_C_FLAGS=-fsanitize=address
   ninja -C build-sanitize -j "$(nproc)" "$@"
 }
 
 # sanitized_python FOLDER RUNTIME ARGUMENTS. libstdc++ comes early, or the runtime cannot intercept a throw.
 sanitized_python() {
-  LD_PRELOAD="$2 libstdc++.so.6" MILLRACE_LIBRARY="$PWD/$1/lib/libtensorflow.so" MILLRACE_SANITIZED=1 \
+  LD_PRELOAD="$2 libstdc++.so.6" MILLRACE_SANITIZED=$1 \
     ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 setarch -R $VENV/bin/python "${@:3}"
 }
 
 check_addresses() {
-  build_with_address_checks tensorflow millrace_cli tests
+  build_with_address_checks all tests
   ctest --test-dir build-sanitize --output-on-failure
   local python=(sanitized_python build-sanitize "$(clang++ --print-runtime-dir)/libclang_rt.asan-$(uname -m).so")
   "${python[@]}" -m pytest -q --capture=sys -k "$OWN_PROGRAMS" --ignore-glob='*/test_package*' \
@@ -40,7 +41,7 @@ check_addresses() {
 check_threads() {
   install_debian_packages "${BUILD_PACKAGES[@]}"
   [[ -f build-threads/build.ninja ]] ||
-    cmake -S . -B build-threads "${SMALL_BUILD[@]}" -DCMAKE_CXX_FLAGS="-O0 -g1 -fsanitize=thread"
+    cmake -S . -B build-threads "${SMALL_BUILD[@]}" -DMILLRACE_REMOTE=OFF -DCMAKE_CXX_FLAGS="-O0 -g1 -fsanitize=thread"
   ninja -C build-threads -j "$(nproc)" tensorflow test_service
   setarch -R build-threads/bin/test_service --gtest_brief=1
   sanitized_python build-threads "$(c++ -print-file-name=libtsan.so)" -m pytest -q --capture=sys \

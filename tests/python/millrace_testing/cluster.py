@@ -13,10 +13,10 @@ from pathlib import Path
 from wire_format import encode
 
 from .eager import Context, Handle
-from .library import ROOT, Code, checked, tf
+from .library import BUILD, ROOT, Code, checked, tf
 
-MILLRACE = ROOT / "build/bin/millrace"
-HAS_MODULE = (ROOT / "build/lib/libmillrace_remote.so").exists()
+MILLRACE = BUILD / "bin/millrace"
+HAS_MODULE = (BUILD / "lib/libmillrace_remote.so").exists()
 
 
 def device(task, job="worker"):

@@ -9,7 +9,8 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
-LIBRARY = Path(os.environ.get("MILLRACE_LIBRARY", ROOT / "build/lib/libtensorflow.so"))
+BUILD = ROOT / os.environ.get("MILLRACE_SANITIZED", "build")
+LIBRARY = Path(os.environ.get("MILLRACE_LIBRARY", BUILD / "lib/libtensorflow.so"))
 HEADERS = "\n".join(re.sub(r"//.*|^#.*", "", path.read_text(), flags=re.M) for path in (ROOT / "include").rglob("*.h"))
 
 Code = enum.IntEnum("Code", {name: int(number) for name, number in re.findall(r"TSL_(\w+) = (\d+)", HEADERS)})
