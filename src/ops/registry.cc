@@ -51,11 +51,6 @@ Kernel& Kernel::Fixed(bool (*when)(const AttrMap&)) {
   return *this;
 }
 
-Kernel& Kernel::On(std::string_view device_type) {
-  device = device_type;
-  return *this;
-}
-
 Kernel& Kernel::Where(std::string_view attr, DTypeSet allowed) {
   constraints.push_back({attr, allowed});
   return *this;

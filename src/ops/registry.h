@@ -66,7 +66,6 @@ struct Kernel {
   // The host kernel has no inputs and, where `when` holds, gives the same outputs throughout a session. It
   // then runs once, while the graph is prepared, and its outputs count as constants.
   Kernel& Fixed(bool (*when)(const AttrMap&) = [](const AttrMap&) { return true; });
-  Kernel& On(std::string_view device_type);
   Kernel& Where(std::string_view attr, DTypeSet allowed);
   // The arguments that stay in host memory on any device: those whose elements the lowering asks for.
   Kernel& HostMemory(std::initializer_list<std::string_view> arguments);
