@@ -48,6 +48,27 @@ def test_a_clients_own_nodes_are_free(home):
         run_op("ReadFile", ["secret.txt"])
 
 
+@pytest.mark.parametrize(
+    ("pattern", "matches"),
+    [
+        ("tree/*", ["tree/.hidden", "tree/a*", "tree/ab"]),
+        ("tree/*/", ["tree/.hidden/"]),
+        ("tree/*/file", ["tree/.hidden/file"]),
+        ("tree/.*", ["tree/.hidden"]),
+        ("./tree//.hidden/../a[!*]", ["./tree//.hidden/../ab"]),
+        (r"tree/a\*", ["tree/a*"]),
+        ("/", ["/"]),
+        ("tree/ab/", []),
+        ("tree/ab\0", []),
+        ("", []),
+    ],
+)
+def test_what_a_pattern_matches(home, pattern, matches):
+    for path in ("tree/.hidden/file", "tree/a*", "tree/ab"):
+        run_op("WriteFile", path, "")
+    assert [path.decode() for path in run_op("MatchingFiles", pattern.encode())] == matches
+
+
 def test_only_regular_files_are_opened(home):
     os.mkfifo("pipe")
     for path in ("pipe", "given"):

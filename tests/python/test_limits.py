@@ -4,6 +4,7 @@ import resource
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -167,6 +168,27 @@ def test_below_the_limits_all_is_well():
     assert nested_calls(8, each=2) == 3
     assert not nested_loops(20)
     assert of_rank(254) == 254
+
+
+def match_long_patterns(folder):
+    resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+    threading.stack_size(1 << 20)
+    patterns = [f"{folder}/{levels}x" for levels in ("*/" * 5000, ".*/" * 100, "*" + "/" * 5000)]
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(run_op, "MatchingFiles", patterns).result().size == 0
+
+
+@needs_plain_build
+def test_a_long_pattern_of_files_needs_little_stack_and_time(tmp_path):
+    in_new_process(match_long_patterns, str(tmp_path))
+
+
+def test_a_timeout_stops_a_listing_that_links_make_endless(tmp_path):
+    for name in "abc":
+        (tmp_path / name).symlink_to(".")
+    g = Graph()
+    with raises(Code.DEADLINE_EXCEEDED):
+        Session(g).run(g.op("MatchingFiles", str(tmp_path) + "/*" * 30), timeout_ms=20)
 
 
 def new_variable(g, value):

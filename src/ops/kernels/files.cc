@@ -2,11 +2,14 @@
 
 #include "base/files.h"
 
-#include <glob.h>
+#include <dirent.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "checkpoint/reader.h"
 #include "checkpoint/writer.h"
@@ -32,22 +35,38 @@ void WriteFileOp(HostContext& op) {
   WriteFile(path, contents);
 }
 
-std::vector<std::string> Glob(const std::string& pattern) {
-  glob_t found{};
-  const std::unique_ptr<glob_t, void (*)(glob_t*)> cleanup(&found, globfree);
-  glob(pattern.c_str(), GLOB_NOSORT | GLOB_PERIOD, nullptr, &found);
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  // A wildcard matches hidden files, but not a folder's entries for itself and its parent.
-  const auto count_dot_folders = [](const std::string& path) {
-    const std::string padded = "/" + path + "/";
-    int count = 0;
-    for (size_t at = 0; (at = padded.find("/.", at)) != std::string::npos; ++at) {
-      if (padded.compare(at, 3, "/./") == 0 || padded.compare(at, 4, "/../") == 0) ++count;
+// A wildcard matches hidden files, but not a folder's entries for itself and its parent.
+std::vector<std::string> NamesMatching(const std::string& folder, const std::string& pattern) {
+  if (pattern.find_first_of("*?[\\") == std::string::npos) return {pattern};
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.empty() ? "." : folder.c_str()), closedir);
+  if (listing == nullptr) return {};
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(listing.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != ".." && fnmatch(pattern.c_str(), entry->d_name, 0) == 0)
+      names.emplace_back(name);
+  }
+  return names;
+}
+
+// Goes down level by level. The C library's glob recurses for each, so a long pattern overflows the stack.
+std::vector<std::string> Glob(std::string_view pattern, const Cancellation& cancellation) {
+  if (pattern.empty() || pattern.find('\0') != pattern.npos) return {};
+  std::vector<std::string> paths = {""};
+  while (!pattern.empty() && !paths.empty()) {
+    const std::string level(pattern.substr(0, pattern.find('/')));
+    pattern.remove_prefix(level.size());
+    const std::string slashes(pattern.substr(0, pattern.find_first_not_of('/')));
+    pattern.remove_prefix(slashes.size());
+    for (const std::string& folder : std::exchange(paths, {})) {
+      cancellation.ThrowIfStopped();
+      for (const std::string& name : NamesMatching(folder, level)) {
+        std::string path = fmt::format("{}{}{}", folder, name, slashes);
+        struct stat status {};
+        if (lstat(path.c_str(), &status) == 0) paths.push_back(std::move(path));
+      }
     }
-    return count;
-  };
-  std::erase_if(
-      paths, [&](const std::string& path) { return count_dot_folders(path) > count_dot_folders(pattern); });
+  }
   return paths;
 }
 
@@ -57,7 +76,7 @@ Tensor MatchingFiles(HostContext& op) {
   std::vector<std::string> paths;
   for (const TString& pattern : patterns.values<TString>()) {
     const bool was_fed = WasFedVerbatim(op, pattern);
-    for (std::string& path : Glob(AllowedPattern(op, pattern))) {
+    for (std::string& path : Glob(AllowedPattern(op, pattern), op.run().cancellation)) {
       if (was_fed || MayRead(op, path)) paths.push_back(std::move(path));
     }
   }
