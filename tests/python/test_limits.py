@@ -191,6 +191,19 @@ def test_a_timeout_stops_a_listing_that_links_make_endless(tmp_path):
         Session(g).run(g.op("MatchingFiles", str(tmp_path) + "/*" * 30), timeout_ms=20)
 
 
+def search_for_what_nearly_matches_everywhere():
+    resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+    part = b"a" * 3_000_000 + b"b"
+    before = b"a" * 3_000_000
+    assert run_op("StringSplitV2", [before + part + b"c"], part)[1].tolist() == [before, b"c"]
+    assert run_op("StringFormat", [np.int32(7)], template=before + part, placeholder=part) == before + b"7"
+
+
+@needs_plain_build
+def test_searching_a_string_takes_linear_time():
+    in_new_process(search_for_what_nearly_matches_everywhere)
+
+
 def new_variable(g, value):
     variable = g.op("VarHandleOp", dtype=np.float32, shape=None, shared_name="v")
     session = Session(g)

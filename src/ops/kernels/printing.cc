@@ -10,6 +10,7 @@
 #include "ops/pacer.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
+#include "ops/text/scanning.h"
 
 namespace millrace::ops {
 namespace {
@@ -79,7 +80,7 @@ Tensor StringFormat(HostContext& op) {
   std::string text;
   Pacer pacer(op);
   for (int i = 0; i <= op.num_inputs(); ++i) {
-    const size_t end = rest.find(placeholder);
+    const size_t end = FindText(rest, placeholder);
     Require((end == std::string_view::npos) == (i == op.num_inputs()),
             "the template must have one '{}' for each of the {} inputs", placeholder, op.num_inputs());
     text += rest.substr(0, end);

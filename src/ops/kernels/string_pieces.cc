@@ -59,7 +59,7 @@ std::vector<Tensor> StringSplitV2(HostContext& op) {
   return SplitEach(op.Input("input", 1), [&](std::string_view text, Pieces& pieces) {
     if (separator.empty() && most_cuts > 0) return SplitAtSpace(text, most_cuts, pieces);
     for (int64_t cuts = 0; cuts < most_cuts; ++cuts) {
-      const size_t end = text.find(separator);
+      const size_t end = FindText(text, separator);
       if (end == std::string_view::npos) break;
       pieces.push_back(text.substr(0, end));
       text.remove_prefix(end + separator.size());

@@ -1,6 +1,7 @@
 // Hash tables. The older spellings declare a handle as a reference to a string, but pass the same resource.
 
 #include "base/files.h"
+#include "base/text.h"
 #include "ops/file_access.h"
 #include "ops/host_context.h"
 #include "ops/kernels/resource_name.h"
@@ -138,7 +139,7 @@ void InitializeFromTextFile(HostContext& op) {
   std::string_view rest = contents;
   try {
     for (int64_t number = 0; number < lines; ++number) {
-      const std::string_view line = TakeLine(rest);
+      const std::string_view line = TakeUntil(rest, '\n');
       Require(!line.empty(), "line {} is empty", number + 1);
       keys.Read(line, number);
       values.Read(line, number);

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <clocale>
 #include <cstdlib>
+#include <cstring>
 
 namespace millrace::ops {
 namespace {
@@ -52,11 +53,10 @@ std::string_view StripSpace(std::string_view text) {
   return text;
 }
 
-std::string_view TakeLine(std::string_view& text) {
-  std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  while (line.ends_with('\r')) line.remove_suffix(1);
-  return line;
+size_t FindText(std::string_view text, std::string_view part) {
+  if (text.empty() || part.size() <= 1) return text.find(part);
+  const void* found = memmem(text.data(), text.size(), part.data(), part.size());
+  return found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
 }
 
 bool ParseElement(std::string_view text, const Tensor& into, int64_t index) {
