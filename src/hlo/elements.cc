@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "hlo/formulas.h"
 #include "hlo/operations.h"
 
 namespace millrace::hlo {
@@ -23,10 +24,6 @@ DType IntegerLike(DType dtype) {
 }
 
 Value BitPattern(Value x) { return Bitcast(x, IntegerLike(x.dtype())); }
-
-int MantissaBits(DType dtype) {
-  return dtype == DType::kF64 ? 52 : dtype == DType::kF32 ? 23 : dtype == DType::kF16 ? 10 : 7;
-}
 
 }  // namespace
 
@@ -74,11 +71,6 @@ Value TotalOrderKey(Value x) {
   if (!IsFloat(x.dtype())) return x;
   const Value bits = BitPattern(x);
   return Select(bits < 0, bits ^ LowBits(BitsOf(x.dtype()) - 1), bits);
-}
-
-Value RoundAwayFromZero(Value x) {
-  const Value even = Round(x);
-  return Select(Equal(Abs(x - even), 0.5), x + 0.5 * Sign(x), even);
 }
 
 Value ReducePrecision(Value x, int64_t exponent_bits, int64_t mantissa_bits) {

@@ -1,3 +1,4 @@
+#include "hlo/formulas.h"
 #include "hlo/operations.h"
 #include "hlo/scalar_function.h"
 #include "passes/match.h"
@@ -107,30 +108,14 @@ Values UpdateRows(Values tables, Value positions, const Values& updates, const F
 
 Values UpdateRowsInTurn(const Values& tables, Value positions, const Values& updates,
                         const Function& reducer) {
-  ir::Builder& outer = positions.builder();
-  Values operands = tables;
-  operands.push_back(outer.Zeros(DType::kI64, {}));
-  operands.push_back(positions);
-  operands.insert(operands.end(), updates.begin(), updates.end());
-  ir::Builder condition;
-  ir::Builder body;
-  Values tested;
-  Values state;
-  for (const Value operand : operands) {
-    tested.push_back(condition.Parameter(operand->type));
-    state.push_back(body.Parameter(operand->type));
-  }
-  const size_t count = tables.size();
-  const Value goes_on = tested[count] < positions.size();
-  const Value turn = state[count];
-  Values own_updates(state.begin() + count + 2, state.end());
-  for (Value& update : own_updates) update = ir::Gather(update, turn);
-  Values next = UpdateRows({state.begin(), state.begin() + count}, ir::Gather(state[count + 1], turn),
-                           own_updates, reducer);
-  next.push_back(turn + 1);
-  Values last = outer.While(condition.Finish({&goes_on, 1}), body.Finish(next), operands);
-  last.pop_back();
-  return last;
+  Values fixed = updates;
+  fixed.push_back(positions);
+  const Value turns = positions.builder().Full(DType::kI64, {}, positions.size());
+  return Repeat(turns, tables, fixed, [&](Value turn, const Values& before, const Values& inner) {
+    Values own;
+    for (const Value all : inner) own.push_back(ir::Gather(all, turn));
+    return UpdateRows(before, own.back(), {own.begin(), own.end() - 1}, reducer);
+  });
 }
 
 Values ScatterRows(const Values& tables, Value positions, const Values& updates, const Function& reducer,

@@ -1,6 +1,7 @@
 #include <unordered_map>
 
 #include "hlo/collectives.h"
+#include "hlo/formulas.h"
 #include "hlo/operations.h"
 #include "hlo/scalar_function.h"
 #include "hlo/statement.h"
@@ -196,7 +197,7 @@ const std::unordered_map<std::string_view, Meaning>& Meanings() {
       {"clamp", {3, MILLRACE_READ(Clamp(s.Array(1), s.Array(0), s.Array(2)))}},
       {"convert", {1, MILLRACE_READ(Convert(s.Array(0), s.type().dtype))}},
       {"bitcast-convert", {1, MILLRACE_READ(BitcastConvert(s.Array(0), s.type().dtype))}},
-      {"round-nearest-afz", {1, MILLRACE_READ(RoundAwayFromZero(s.Array(0)))}},
+      {"round-nearest-afz", {1, MILLRACE_READ(RoundHalfAway(s.Array(0)))}},
       {"reduce-precision",
        {1, MILLRACE_READ(ReducePrecision(s.Array(0), s.Int("exponent_bits"), s.Int("mantissa_bits")))}},
       {"map", {kAny, MILLRACE_READ(OneOrTuple(ApplyElementwise(*s.Callee("to_apply"), s.Arrays())))}},

@@ -25,7 +25,6 @@ Value Convert(Value x, DType dtype);
 Value BitcastConvert(Value x, DType dtype);
 // Integers that are ordered as -NaN < -inf < -0 < 0 < inf < NaN. Leaves what is not a float as it is.
 Value TotalOrderKey(Value x);
-Value RoundAwayFromZero(Value x);
 // Rounds to the nearest even in a narrower format that has no subnormals.
 Value ReducePrecision(Value x, int64_t exponent_bits, int64_t mantissa_bits);
 

@@ -1,3 +1,4 @@
+#include "hlo/formulas.h"
 #include "hlo/operations.h"
 #include "hlo/scalar_function.h"
 #include "passes/subexpressions.h"
@@ -94,24 +95,16 @@ Value FirstBy(Value key, bool is_ascending, int64_t k) {
   return ir::TopK(key, k);
 }
 
-// Each row of x at the indices in the same row of `order`.
-Value TakeInRows(Value x, Value order) {
-  const DType dtype = x.size() > INT32_MAX ? DType::kI64 : DType::kI32;
-  const Dims rows = x.dims().sub(0, x.rank() - 1);
-  const Value starts = x.builder().Iota(dtype, {ElementCount(rows)}) * x.dim(-1);
-  return ir::Gather(Flatten(x), Reshape(starts, rows + Dims{1}) + Cast(order, dtype));
-}
-
 // One stable pass for each key, the least significant first.
 Values SortByKeys(Values arrays, const std::vector<KeyFinder::Key>& keys, const Function& comparator) {
   const Values values = TraceElementwise(comparator, Interleave(arrays, arrays));
   Value order;
   for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
     const Value value = values[key->value->id];
-    const Value pass = FirstBy(order ? TakeInRows(value, order) : value, key->is_ascending, value.dim(-1));
-    order = order ? TakeInRows(order, pass) : pass;
+    const Value pass = FirstBy(order ? TakeFromRows(value, order) : value, key->is_ascending, value.dim(-1));
+    order = order ? TakeFromRows(order, pass) : pass;
   }
-  for (Value& array : arrays) array = TakeInRows(array, order);
+  for (Value& array : arrays) array = TakeFromRows(array, order);
   return arrays;
 }
 
@@ -160,7 +153,7 @@ Values Sort(Values arrays, int axis, const Function& comparator) {
 
 Values TopK(Value x, int64_t k, bool largest) {
   const Value order = FirstBy(TotalOrderKey(x), !largest, k);
-  return {TakeInRows(x, order), order};
+  return {TakeFromRows(x, order), order};
 }
 
 }  // namespace millrace::hlo

@@ -2,9 +2,9 @@
 // Ties for an extreme share alike, and no product is ever divided by a zero.
 
 #include "gradients/symbolic/reverse_mode.h"
+#include "hlo/formulas.h"
 #include "ops/lowerings/convolution.h"
 #include "ops/lowerings/elementwise.h"
-#include "ops/lowerings/ordering.h"
 #include "ops/lowerings/windows.h"
 
 namespace millrace::gradients {
@@ -157,7 +157,7 @@ Value WindowContents(Value x, const Window& window, double fill) {
 Value SelectAndScatterGradient(Value y, Value dy) {
   const Window& window = y->attributes.window;
   const Value chosen = TopK(WindowContents(y.operand(0), window, -ops::kInfinity), 1);
-  return Squeeze(ops::TakeFromRows(WindowContents(dy, window, 0), chosen), -1);
+  return Squeeze(hlo::TakeFromRows(WindowContents(dy, window, 0), chosen), -1);
 }
 
 Value ConvolutionGradient(Value y, Value dy, int operand) {

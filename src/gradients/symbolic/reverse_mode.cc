@@ -2,13 +2,12 @@
 
 #include <unordered_map>
 
-#include "ops/lowerings/loop.h"
+#include "hlo/formulas.h"
 
 namespace millrace::gradients {
 namespace {
 
 using namespace ir;
-using ops::Repeat;
 
 Values Joined(Values first, std::span<const Value> second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -49,15 +48,15 @@ Values LoopGradients(Value loop, const Values& seeds) {
   const auto step_back = [&](Value done, const Values& later, const Values& given) {
     const Values fixed(given.begin() + carried, given.end() - 1);
     const Values state =
-        Repeat(given.back() - 1 - done, {given.begin(), given.begin() + carried}, fixed,
-               [&](Value, const Values& now, const Values& rest) { return iterate(Joined(now, rest)); });
+        hlo::Repeat(given.back() - 1 - done, {given.begin(), given.begin() + carried}, fixed,
+                    [&](Value, const Values& now, const Values& rest) { return iterate(Joined(now, rest)); });
     Values earlier = PullBack(Joined(state, fixed), {later.begin(), later.begin() + carried}, iterate);
     for (size_t i = carried; i < earlier.size(); ++i) {
       if (kInexact.Has(earlier[i].dtype())) earlier[i] = earlier[i] + later[i];
     }
     return earlier;
   };
-  return Repeat(steps, start, Joined(operands, {&steps, 1}), step_back);
+  return hlo::Repeat(steps, start, Joined(operands, {&steps, 1}), step_back);
 }
 
 // Visits the instructions that follow the inputs, last first.

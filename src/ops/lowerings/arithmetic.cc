@@ -1,5 +1,6 @@
 // Elementwise arithmetic, and the gradient ops that go with it.
 
+#include "hlo/formulas.h"
 #include "ops/lowerings/elementwise.h"
 #include "ops/registry.h"
 
@@ -130,17 +131,13 @@ Value Cross(OpContext& op) {
   return Cast(rotated(a, 1) * rotated(b, 2) - rotated(a, 2) * rotated(b, 1), a.dtype());
 }
 
-int MantissaBits(DType dtype) {
-  return dtype == DType::kF64 ? 52 : dtype == DType::kF32 ? 23 : dtype == DType::kF16 ? 10 : 7;
-}
-
 // Clears the bits that a cast to the float type `narrow` would round away.
 Value TruncateMantissa(Value x, DType narrow) {
   if (IsComplex(x.dtype())) {
     return Complex(TruncateMantissa(Real(x), narrow), TruncateMantissa(Imag(x), narrow));
   }
   if (!IsFloat(x.dtype()) || ElementSize(narrow) >= ElementSize(x.dtype())) return x;
-  const int64_t kept = -(int64_t{1} << (MantissaBits(x.dtype()) - MantissaBits(narrow)));
+  const int64_t kept = -(int64_t{1} << (hlo::MantissaBits(x.dtype()) - hlo::MantissaBits(narrow)));
   const Value bits = Bitcast(x, x.dtype() == DType::kF64 ? DType::kI64 : DType::kI32);
   return Select(IsNan(x), x, Bitcast(bits & kept, x.dtype()));
 }

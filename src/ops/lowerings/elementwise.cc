@@ -17,11 +17,6 @@ Value HighestOf(Builder& builder, DType dtype) {
   }
 }
 
-Value RoundHalfAway(Value x) {
-  const Value whole = Floor(Abs(x));
-  return Sign(x) * Select(Abs(x) - whole >= 0.5, whole + 1, whole);
-}
-
 Value LowestOf(Builder& builder, DType dtype) {
   const Value highest = HighestOf(builder, dtype);
   return IsFloat(dtype) ? -highest : ~highest;

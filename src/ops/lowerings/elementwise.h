@@ -17,9 +17,6 @@ inline Value AsStorage(Value x) { return Bitcast(x, StorageType(x.dtype())); }
 // Unlike Clamp, gives `low` where the bounds cross. Clips each part of a complex number by itself.
 Value Clip(Value x, Value low, Value high);
 
-// Unlike Round, which takes a tie to the even neighbour.
-Value RoundHalfAway(Value x);
-
 // The least or greatest finite number of a real dtype.
 Value LowestOf(Builder& builder, DType dtype);
 Value HighestOf(Builder& builder, DType dtype);

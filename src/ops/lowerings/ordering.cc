@@ -2,19 +2,11 @@
 
 #include "ops/lowerings/ordering.h"
 
+#include "hlo/formulas.h"
 #include "ops/lowerings/elementwise.h"
 #include "ops/registry.h"
 
 namespace millrace::ops {
-
-Value TakeFromRows(Value x, Value positions) {
-  if (x.rank() == 1) return Gather(x, positions);
-  const Value rows = Collapse(positions, 0, positions.rank() - 1);
-  const bool is_small = IsFullyKnown(x.partial_dims()) && x.size() <= INT32_MAX;
-  const DType index_type = is_small ? DType::kI32 : DType::kI64;
-  const Value row_starts = x.builder().Iota(index_type, rows.partial_dims()) * x.partial_dim(-1);
-  return Reshape(Gather(Flatten(x), row_starts + Cast(rows, index_type)), positions.partial_dims());
-}
 
 // Flipping the bits reverses the order of integers, and cannot overflow.
 SortedIndices::SortedIndices(Value indices)
@@ -35,7 +27,7 @@ Values TopKOp(OpContext& op) {
   const Value x = Rows(op);
   const Value positions =
       TopK(x, op.has_input("k") ? op.Known(op.Input("k", 0)).IntAt(0) : op.attr("k").Int());
-  return {TakeFromRows(x, positions), Cast(positions, op.output_dtype(1))};
+  return {hlo::TakeFromRows(x, positions), Cast(positions, op.output_dtype(1))};
 }
 
 Value NthElement(OpContext& op) {
@@ -43,7 +35,7 @@ Value NthElement(OpContext& op) {
   const int64_t n = op.Known(op.Input("n", 0)).IntAt(0);
   Require(n >= 0 && n < x.dim(-1), "n must be in [0, {}), got {}", x.dim(-1), n);
   const int64_t larger = op.attr("reverse").Bool() ? n : x.dim(-1) - 1 - n;
-  return Squeeze(TakeFromRows(x, SliceAxis(TopK(x, larger + 1), -1, larger, 1)), -1);
+  return Squeeze(hlo::TakeFromRows(x, SliceAxis(TopK(x, larger + 1), -1, larger, 1)), -1);
 }
 
 // False for a target out of range, and for a row that is not all finite.
@@ -56,7 +48,7 @@ Value InTopK(OpContext& op) {
   const Value k = op.has_input("k") ? Cast(op.Input("k", 0), DType::kI64)
                                     : op.builder().Full(DType::kI64, {}, op.attr("k").Int());
   const Value is_class = (targets >= 0) & (targets < predictions.partial_dim(1));
-  const Value chosen = TakeFromRows(predictions, ExpandDims(Select(is_class, targets, 0), 1));
+  const Value chosen = hlo::TakeFromRows(predictions, ExpandDims(Select(is_class, targets, 0), 1));
   const Value better = ReduceSum(Cast(predictions > chosen, DType::kI32), {1});
   return is_class & Reduce(IsFinite(predictions), Combiner::kAnd, {1}) & (Cast(better, DType::kI64) < k);
 }
@@ -71,7 +63,7 @@ Value SearchSorted(Value sorted, Value values, Side side) {
   Value count = FullLike(first, size);
   for (int64_t most = size; most > 0; most /= 2) {
     const Value half = ShiftRightLogical(count, 1);
-    const Value middle = TakeFromRows(sorted, Minimum(first + half, size - 1));
+    const Value middle = hlo::TakeFromRows(sorted, Minimum(first + half, size - 1));
     const Value lies_after = (count > 0) & (side == Side::kLeft ? middle < values : ~(values < middle));
     first = Select(lies_after, first + half + 1, first);
     count = Select(lies_after, count - half - 1, half);

@@ -4,9 +4,6 @@
 
 namespace millrace::ops {
 
-// For each row x[..., :], its elements at that row of `positions`, which must be in range.
-Value TakeFromRows(Value x, Value positions);
-
 // A vector of integers in ascending order. Equal ones keep their order.
 struct SortedIndices {
   explicit SortedIndices(Value indices);

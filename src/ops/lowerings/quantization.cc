@@ -1,5 +1,6 @@
 // Ops that round floats to a grid of integer levels, or imitate that for training.
 
+#include "hlo/formulas.h"
 #include "ops/lowerings/elementwise.h"
 #include "ops/registry.h"
 
@@ -31,7 +32,7 @@ Value RoundHalfUp(Value x) { return Floor(x + 0.5); }
 
 Value RoundByAttr(const OpContext& op, Value x) {
   const std::string mode = op.attr_or("round_mode", "HALF_TO_EVEN").String();
-  return mode == "HALF_TO_EVEN" ? Round(x) : mode == "HALF_UP" ? RoundHalfUp(x) : RoundHalfAway(x);
+  return mode == "HALF_TO_EVEN" ? Round(x) : mode == "HALF_UP" ? RoundHalfUp(x) : hlo::RoundHalfAway(x);
 }
 
 // The axis that has a range for each of its channels, or -1 where one range serves the whole tensor.
@@ -80,7 +81,7 @@ struct NudgedGrid {
                                             : RangeOfAttrs(op, "min", "max", DType::kF32);
     step = (given.high - given.low) / levels.steps();
     inverse_step = levels.steps() / (given.high - given.low);
-    const Value zero = RoundHalfAway(Clamp(levels.low - given.low / step, levels.low, levels.high));
+    const Value zero = hlo::RoundHalfAway(Clamp(levels.low - given.low / step, levels.low, levels.high));
     range = {(levels.low - zero) * step, (levels.high - zero) * step};
     is_unset = Equal(given.low, 0) & Equal(given.high, 0);
   }
@@ -185,9 +186,9 @@ Values Quantize(OpContext& op) {
     range = {levels.low / factor, levels.high / factor};
     level = RoundByAttr(op, Clamp(x, range.low, range.high) * factor);
   } else if (mode == "MIN_FIRST") {
-    level = RoundHalfAway(x * scale) - (RoundHalfAway(range.low * scale) - levels.low);
+    level = hlo::RoundHalfAway(x * scale) - (hlo::RoundHalfAway(range.low * scale) - levels.low);
   } else {
-    level = RoundHalfAway((Clamp(x, range.low, range.high) - range.low) * scale + levels.low);
+    level = hlo::RoundHalfAway((Clamp(x, range.low, range.high) - range.low) * scale + levels.low);
   }
   // float32 cannot hold the greatest int32.
   const Value stored = Cast(Clamp(Cast(level, DType::kF64), levels.low, levels.high), StorageType(dtype));
@@ -205,7 +206,7 @@ Value Dequantized(const OpContext& op, Value level, DType quantized) {
   }
   const Levels levels = Levels::Of(quantized);
   const Value step = (range.high - range.low) / levels.steps();
-  const Value snapped_low = Select(Equal(step, 0), range.low, RoundHalfAway(range.low / step) * step);
+  const Value snapped_low = Select(Equal(step, 0), range.low, hlo::RoundHalfAway(range.low / step) * step);
   return (level - levels.low) * step + (mode == "MIN_FIRST" ? snapped_low : range.low);
 }
 

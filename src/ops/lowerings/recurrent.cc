@@ -1,7 +1,7 @@
 // The fused LSTM and GRU ops.
 
+#include "hlo/formulas.h"
 #include "ops/lowerings/elementwise.h"
-#include "ops/lowerings/loop.h"
 #include "ops/registry.h"
 
 namespace millrace::ops {
@@ -108,15 +108,16 @@ Values BlockLstm(OpContext& op) {
   // The inputs' share of every step is one large product, ahead of the loop.
   Values fixed = in.peepholes;
   fixed.insert(fixed.end(), {MatMul(in.x, in.input_weights()) + in.bias, in.recurrent_weights()});
-  state =
-      Repeat(StepCount(op, in.x), state, fixed, [&](Value time, const Values& before, const Values& inner) {
-        const Value sums = AtTime(inner[3], time) + MatMul(before.back(), inner[4]);
-        const Values step = LstmStep(op, sums, before[kLstmResults], inner);
-        Values after;
-        for (int i = 0; i < kLstmResults; ++i) after.push_back(WithTime(before[i], time, step[i]));
-        after.insert(after.end(), {step[kCell], step[kHidden]});
-        return after;
-      });
+  state = hlo::Repeat(StepCount(op, in.x), state, fixed,
+                      [&](Value time, const Values& before, const Values& inner) {
+                        const Value sums = AtTime(inner[3], time) + MatMul(before.back(), inner[4]);
+                        const Values step = LstmStep(op, sums, before[kLstmResults], inner);
+                        Values after;
+                        for (int i = 0; i < kLstmResults; ++i)
+                          after.push_back(WithTime(before[i], time, step[i]));
+                        after.insert(after.end(), {step[kCell], step[kHidden]});
+                        return after;
+                      });
   state.resize(kLstmResults);
   return Narrowed(op, state);
 }
@@ -184,15 +185,16 @@ Values BlockLstmGrad(OpContext& op) {
   fixed.insert(fixed.end(), {Transposed(in.recurrent_weights()), steps - 1});
   const Values start = {ZerosLike(in.cell), ZerosLike(in.hidden),
                         op.builder().Zeros(in.x.dtype(), {dims[0], dims[1], 4 * in.cells})};
-  const Values end = Repeat(steps, start, fixed, [&](Value done, const Values& later, const Values& inner) {
-    const Value time = inner.back() - done;
-    Values now;
-    for (size_t i = 0; i < sequences; ++i) now.push_back(AtTime(inner[i], time));
-    const auto [d_cell, d_sums] =
-        LstmStepBackwards(op, now, now[sequences - 3], std::span(inner).subspan(sequences),
-                          later[0] + now[sequences - 2], later[1] + now[sequences - 1]);
-    return Values{d_cell, MatMul(d_sums, inner[sequences + 3]), WithTime(later[2], time, d_sums)};
-  });
+  const Values end =
+      hlo::Repeat(steps, start, fixed, [&](Value done, const Values& later, const Values& inner) {
+        const Value time = inner.back() - done;
+        Values now;
+        for (size_t i = 0; i < sequences; ++i) now.push_back(AtTime(inner[i], time));
+        const auto [d_cell, d_sums] =
+            LstmStepBackwards(op, now, now[sequences - 3], std::span(inner).subspan(sequences),
+                              later[0] + now[sequences - 2], later[1] + now[sequences - 1]);
+        return Values{d_cell, MatMul(d_sums, inner[sequences + 3]), WithTime(later[2], time, d_sums)};
+      });
 
   // Steps that did not run may hold anything, even NaN.
   const auto rows = [&](Value x) {

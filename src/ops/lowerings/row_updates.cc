@@ -2,9 +2,9 @@
 
 #include "ops/lowerings/row_updates.h"
 
+#include "hlo/formulas.h"
 #include "ops/lowerings/elementwise.h"
 #include "ops/lowerings/indices.h"
-#include "ops/lowerings/loop.h"
 #include "ops/lowerings/ordering.h"
 #include "ops/registry.h"
 
@@ -24,7 +24,7 @@ Values UpdateRows(const Values& tables, Value indices, Value updates, const Valu
   for (const Value table : tables) rows.push_back(Gather(table, sorted.values));
   Values fixed = {run_starts, sorted.order, updates};
   fixed.insert(fixed.end(), invariants.begin(), invariants.end());
-  rows = Repeat(rounds, rows, fixed, [&](Value round, const Values& before, const Values& inner) {
+  rows = hlo::Repeat(rounds, rows, fixed, [&](Value round, const Values& before, const Values& inner) {
     const Value starts = inner[0];
     const Value position = starts + round;
     const Value is_due = (position < starts.size()) & Equal(Gather(starts, position), starts);

@@ -1,5 +1,6 @@
 // Ops that sample images at places that are computed at run time.
 
+#include "hlo/formulas.h"
 #include "ops/lowerings/elementwise.h"
 #include "ops/lowerings/windows.h"
 #include "ops/registry.h"
@@ -93,8 +94,8 @@ Value CropAndResize(OpContext& op) {
   const Crops crops(op, images.dims(), size);
   const float outside = op.attr("extrapolation_value").Float();
   if (crops.is_nearest) {
-    return Select(crops.inside, crops.Sample(images, RoundHalfAway(crops.y), RoundHalfAway(crops.x)),
-                  outside);
+    return Select(crops.inside,
+                  crops.Sample(images, hlo::RoundHalfAway(crops.y), hlo::RoundHalfAway(crops.x)), outside);
   }
   const auto [top, bottom] = crops.Sides(images, false);
   return Select(crops.inside, Interpolate(top, bottom, crops.y - Floor(crops.y)), outside);
@@ -116,7 +117,7 @@ Value CropAndResizeGradImage(OpContext& op) {
     add(y, Ceil(crops.x), share * right);
   };
   if (crops.is_nearest) {
-    add(RoundHalfAway(crops.y), RoundHalfAway(crops.x), dy);
+    add(hlo::RoundHalfAway(crops.y), hlo::RoundHalfAway(crops.x), dy);
   } else {
     const Value down = EachChannel(crops.y - Floor(crops.y));
     add_row(Floor(crops.y), dy * (1 - down));
@@ -199,7 +200,7 @@ Value ImageProjectiveTransform(OpContext& op) {
           method);
   const Value sampled =
       method == "NEAREST"
-          ? read(RoundHalfAway(y), RoundHalfAway(x))
+          ? read(hlo::RoundHalfAway(y), hlo::RoundHalfAway(x))
           : blend(y, [&](Value at_y) { return blend(x, [&](Value at_x) { return read(at_y, at_x); }); });
   return Select(EachChannel(Equal(depth, 0)), fill, Cast(sampled, images.dtype()));
 }

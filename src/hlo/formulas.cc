@@ -1,7 +1,11 @@
-#include "ops/lowerings/loop.h"
+#include "hlo/formulas.h"
 
-namespace millrace::ops {
+namespace millrace::hlo {
 namespace {
+
+using ir::Builder;
+using ir::Value;
+using ir::Values;
 
 Values ParametersLike(Builder& builder, const Values& operands) {
   Values parameters;
@@ -12,8 +16,25 @@ Values ParametersLike(Builder& builder, const Values& operands) {
 
 }  // namespace
 
-Values Repeat(Value steps, const Values& state, const Values& invariants,
-              FunctionRef<Values(Value, const Values&, const Values&)> body) {
+int MantissaBits(DType dtype) {
+  return dtype == DType::kF64 ? 52 : dtype == DType::kF32 ? 23 : dtype == DType::kF16 ? 10 : 7;
+}
+
+Value RoundHalfAway(Value x) {
+  const Value even = Round(x);
+  return Select(Equal(Abs(x - even), 0.5), x + 0.5 * Sign(x), even);
+}
+
+Value TakeFromRows(Value x, Value positions) {
+  if (x.rank() == 1) return Gather(x, positions);
+  const Value rows = Collapse(positions, 0, positions.rank() - 1);
+  const bool is_small = IsFullyKnown(x.partial_dims()) && x.size() <= INT32_MAX;
+  const DType index_type = is_small ? DType::kI32 : DType::kI64;
+  const Value row_starts = x.builder().Iota(index_type, rows.partial_dims()) * x.partial_dim(-1);
+  return Reshape(Gather(Flatten(x), row_starts + Cast(rows, index_type)), positions.partial_dims());
+}
+
+Values Repeat(Value steps, const Values& state, const Values& invariants, StepFunction body) {
   Values operands = {ZerosLike(steps)};
   operands.insert(operands.end(), state.begin(), state.end());
   operands.insert(operands.end(), invariants.begin(), invariants.end());
@@ -34,4 +55,4 @@ Values Repeat(Value steps, const Values& state, const Values& invariants,
   return {results.begin() + 1, results.end()};
 }
 
-}  // namespace millrace::ops
+}  // namespace millrace::hlo
