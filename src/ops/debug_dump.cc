@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "ops/file_access.h"
 #include "proto/tensor_proto.h"
 
 namespace millrace::ops {
@@ -81,12 +82,11 @@ void WriteValue(WireWriter& writer, const DumpKey& key, const Tensor& tensor) {
 }  // namespace
 
 std::string FolderOfDebugUrl(std::string_view url) {
-  constexpr std::string_view kScheme = "file://";
-  if (!url.starts_with(kScheme) || url == kScheme) {
+  if (!url.starts_with(kFileScheme) || url == kFileScheme) {
     Fail(url.starts_with("grpc://") ? Code::kUnimplemented : Code::kUnavailable,
          "cannot dump to '{}': a debug URL must be file://FOLDER", url);
   }
-  return std::string(url.substr(kScheme.size()));
+  return std::string(url.substr(kFileScheme.size()));
 }
 
 std::string TensorDumpPath(const std::string& folder, const DumpKey& key) {

@@ -17,8 +17,7 @@ enum class LastLink { kFollow, kKeep };
 using Place = std::string;
 
 std::string_view WithoutScheme(std::string_view path) {
-  constexpr std::string_view kScheme = "file://";
-  return path.starts_with(kScheme) ? path.substr(kScheme.size()) : path;
+  return path.starts_with(kFileScheme) ? path.substr(kFileScheme.size()) : path;
 }
 
 std::optional<Place> RealPath(const std::string& path) {

@@ -7,6 +7,8 @@
 
 namespace millrace::ops {
 
+inline constexpr std::string_view kFileScheme = "file://";
+
 enum class Access { kRead, kWrite };
 
 // A SavedModel is data, not a program with the user's rights. Its nodes may

@@ -15,29 +15,22 @@ Tensor Batched(const HostContext& op, const Stacker& stack) {
   Require(size > 0, "batch_size must be positive, got {}", size);
   const bool drops_rest = op.has_input("drop_remainder") && op.Input("drop_remainder", 0).item<bool>();
   const int64_t count = input->cardinality();
-  return Dataset::Make(op,
-                       count < 0    ? count
-                       : drops_rest ? count / size
-                                    : CeilDiv(count, size),
-                       [=] {
-                         return [=, next = input->Start()](RunScope& run) -> std::optional<Element> {
-                           std::vector<std::vector<Tensor>> components;
-                           int64_t taken = 0;
-                           for (std::optional<Element> element; taken < size && (element = next(run));
-                                ++taken) {
-                             if (taken == 0) components.resize(element->size());
-                             Require(element->size() == components.size(),
-                                     "the elements of a batch must have as many components");
-                             for (size_t i = 0; i < components.size(); ++i)
-                               components[i].push_back(std::move((*element)[i]));
-                           }
-                           if (taken < (drops_rest ? size : 1)) return std::nullopt;
-                           Element batch;
-                           for (size_t i = 0; i < components.size(); ++i)
-                             batch.push_back(stack(i, components[i]));
-                           return batch;
-                         };
-                       });
+  const int64_t batches = count < 0 ? count : drops_rest ? count / size : CeilDiv(count, size);
+  return Dataset::Make(op, batches, [=] {
+    return [=, next = input->Start()](RunScope& run) -> std::optional<Element> {
+      std::vector<std::vector<Tensor>> components;
+      int64_t taken = 0;
+      for (std::optional<Element> element; taken < size && (element = next(run)); ++taken) {
+        if (taken == 0) components.resize(element->size());
+        Require(element->size() == components.size(), "the elements of a batch must have as many components");
+        for (size_t i = 0; i < components.size(); ++i) components[i].push_back(std::move((*element)[i]));
+      }
+      if (taken < (drops_rest ? size : 1)) return std::nullopt;
+      Element batch;
+      for (size_t i = 0; i < components.size(); ++i) batch.push_back(stack(i, components[i]));
+      return batch;
+    };
+  });
 }
 
 Tensor Batch(HostContext& op) {

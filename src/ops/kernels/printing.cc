@@ -119,7 +119,6 @@ void AppendToFile(const std::string& path, const std::string& text) {
 }
 
 void PrintV2(HostContext& op) {
-  constexpr std::string_view kFileScheme = "file://";
   const std::string& stream = op.attr("output_stream").String();
   const std::string text = std::string(op.Input("input", 0).item<TString>().view()) + op.attr("end").String();
   if (stream.starts_with(kFileScheme)) {

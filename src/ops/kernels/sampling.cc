@@ -119,18 +119,18 @@ Tensor TruncatedNormals(const HostContext& op) {
   Tensor samples(kDTypeOf<Float>, RequestedShape(op));
   Float* const out = samples.data<Float>();
   const Stream start = StreamOf(op, samples.size() * kBlocksPerRandomOutput);
-  op.run().workers.ForRanges(CeilDiv(samples.size(), kGroup), kSamplesPerTask / kGroup,
-                             [&](int64_t first, int64_t last) {
-                               for (int64_t group = first; group < last; ++group) {
-                                 Stream stream = start.Skipping(group * kBlocksPerGroup);
-                                 const int64_t end = std::min((group + 1) * kGroup, samples.size());
-                                 for (int64_t next = group * kGroup; next < end;) {
-                                   for (const Float normal : stream.TwoNormals<Float>()) {
-                                     if (next < end && std::abs(normal) < 2) out[next++] = normal;
-                                   }
-                                 }
-                               }
-                             });
+  const int64_t groups = CeilDiv(samples.size(), kGroup);
+  op.run().workers.ForRanges(groups, kSamplesPerTask / kGroup, [&](int64_t first, int64_t last) {
+    for (int64_t group = first; group < last; ++group) {
+      Stream stream = start.Skipping(group * kBlocksPerGroup);
+      const int64_t end = std::min((group + 1) * kGroup, samples.size());
+      for (int64_t next = group * kGroup; next < end;) {
+        for (const Float normal : stream.TwoNormals<Float>()) {
+          if (next < end && std::abs(normal) < 2) out[next++] = normal;
+        }
+      }
+    }
+  });
   return samples;
 }
 

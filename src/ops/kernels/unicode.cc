@@ -7,6 +7,7 @@
 #include <unicode/utf16.h>
 #include <unicode/utf8.h>
 
+#include "base/utf8.h"
 #include "ops/host_context.h"
 #include "ops/kernels/elements.h"
 #include "ops/lazy_library.h"
@@ -98,10 +99,7 @@ void AppendBigEndian(std::string& text, uint32_t unit, int bytes) {
 
 void AppendCharacter(std::string& text, UChar32 character, std::string_view encoding) {
   if (encoding == "UTF-8") {
-    char bytes[U8_MAX_LENGTH];
-    int length = 0;
-    U8_APPEND_UNSAFE(bytes, length, character);
-    text.append(bytes, length);
+    AppendUtf8(text, character);
   } else if (encoding == "UTF-32-BE") {
     AppendBigEndian(text, character, 4);
   } else if (U_IS_BMP(character)) {

@@ -35,16 +35,7 @@ void SwitchShape(ShapeContext& op) {
 
 void MergeShape(ShapeContext& op) {
   PartialShape shape = op.Input(0).shape;
-  for (int i = 1; shape && i < op.num_inputs(); ++i) {
-    const PartialShape& other = op.Input(i).shape;
-    if (!other || other->size() != shape->size()) {
-      shape.reset();
-      continue;
-    }
-    for (size_t axis = 0; axis < shape->size(); ++axis) {
-      if ((*shape)[axis] != (*other)[axis]) (*shape)[axis] = kUnknownDim;
-    }
-  }
+  for (int i = 1; i < op.num_inputs(); ++i) KeepCommon(shape, op.Input(i).shape);
   op.Output(0).shape = shape;
   op.Output(1).shape = Dims();
 }

@@ -7,11 +7,6 @@
 namespace millrace::ops {
 namespace {
 
-// Indices in a dtype that can count to `limit`.
-Value Widened(Value indices, int64_t limit) {
-  return limit > INT32_MAX ? Cast(indices, DType::kI64) : AsIndices(indices);
-}
-
 // The first input, or the variable that it names.
 Value Params(const OpContext& op) {
   if (!op.has_input("resource")) return op.Input(0);
@@ -28,7 +23,7 @@ Value GatherInBatches(const OpContext& op, Value params, Value indices, int axis
   if (!IsFullyKnown(from + dims)) return op.OnlyShape(dims);
   const int64_t batches = ElementCount(from.sub(0, batch_axes));
   const int64_t limit = params.dim(axis);
-  const Value rows = Collapse(Collapse(Widened(indices, batches * limit), 0, batch_axes), 1,
+  const Value rows = Collapse(Collapse(WideIndices(indices, batches * limit), 0, batch_axes), 1,
                               indices.rank() - batch_axes + 1);
   const Value flat = rows + op.builder().Iota(rows.dtype(), {batches, 1}) * limit;
   const int outer = axis - batch_axes;
@@ -68,7 +63,7 @@ struct FlatIndices {
     slices = indices.partial_dims().sub(0, indices.rank() - 1) + dims.from(depth);
     // Only the shapes matter while a size is unknown.
     const Dims limits = IsFullyKnown(dims) ? dims.sub(0, depth) : Dims(depth, 1);
-    const Value wide = Widened(indices, ElementCount(limits));
+    const Value wide = WideIndices(indices, ElementCount(limits));
     const Value fits = (wide >= 0) & (wide < op.builder().Ints(wide.dtype(), limits));
     rows = depth == 1 ? Squeeze(wide, -1)
                       : ReduceSum(wide * op.builder().Ints(wide.dtype(), DenseStrides(limits)), {-1});

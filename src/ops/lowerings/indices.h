@@ -6,6 +6,8 @@ namespace millrace::ops {
 
 // Any integers as int32 or int64, which is what gathers and dynamic slices take.
 Value AsIndices(Value indices);
+// The same in a dtype that can count to `limit`.
+Value WideIndices(Value indices, int64_t limit);
 
 // Fails the run with INVALID_ARGUMENT, "<what>[2] = 7 is not in [0, 5)", unless all are in [0, limit).
 void CheckIndices(Value indices, int64_t limit, std::string_view what = "indices");

@@ -1,9 +1,9 @@
 #include "ops/lowerings/numeric_summary.h"
 
+#include "ops/lowerings/elementwise.h"
+
 namespace millrace::ops {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Value Count(Value holds) {
   const DType counter = holds.size() <= INT32_MAX ? DType::kI32 : DType::kI64;

@@ -44,7 +44,7 @@ Value UnsortedSegmentReduction(OpContext& op) {
   const Value data = op.Input("data");
   const Value ids = op.Input("segment_ids");
   const int64_t segments = KnownCount(op, "num_segments");
-  const Value wide_ids = Cast(AsIndices(ids), segments > INT32_MAX ? DType::kI64 : AsIndices(ids).dtype());
+  const Value wide_ids = WideIndices(ids, segments);
   Check(wide_ids < segments, Code::kInvalidArgument,
         fmt::format("segment_ids{{index}} = {{}} is out of range [0, {})", segments), {ids});
   Operand initial = kCombiner == Combiner::kMultiply ? 1 : 0;
