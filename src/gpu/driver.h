@@ -54,8 +54,6 @@ class Driver {
   struct Limits {
     int threads_per_block;
     size_t shared_bytes_per_block;
-    // Streaming multiprocessors, or cores.
-    int compute_units;
   };
 
   virtual ~Driver() = default;

@@ -61,7 +61,7 @@ class FakeDriver : public Driver {
 
  private:
   Device::Description description_ = {.type = "GPU", .memory_bytes = kBytes};
-  Limits limits_ = {1024, 48 << 10, 1};
+  Limits limits_ = {1024, 48 << 10};
   std::map<std::byte*, std::vector<std::byte>> blocks_;
 };
 

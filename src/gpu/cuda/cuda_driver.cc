@@ -60,8 +60,7 @@ class CudaDriver final : public Driver {
       : device_(device),
         description_(Describe(device, index)),
         limits_{AttributeOf(device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
-                static_cast<size_t>(AttributeOf(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)),
-                AttributeOf(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)},
+                static_cast<size_t>(AttributeOf(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK))},
         compiler_(10 * AttributeOf(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                   AttributeOf(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)) {}
 

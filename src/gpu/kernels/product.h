@@ -19,7 +19,6 @@ class Product {
 
   // As with one row, one column, or a depthwise convolution.
   bool is_thin() const { return std::min({rows, columns, depth}) <= kThinSide; }
-  int64_t flops() const { return SaturatedProduct(2 * x.type.size(), depth); }
 
   const Instruction& x;
   const bool is_dot;

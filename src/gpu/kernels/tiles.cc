@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "cpu/fusion/products.h"
 #include "gpu/kernels/product.h"
 
 namespace millrace::gpu {
@@ -89,7 +90,7 @@ class TiledProduct {
       kernel_.For(OfThread(kLeft), OfThread(kLeft),
                   [&](const Index& i) { Finish(i, InTile(kLeft, i), store); });
     }
-    kernel_.Launch(ElementCount(grid), static_cast<int>(threads()), p_.flops());
+    kernel_.Launch(ElementCount(grid), static_cast<int>(threads()), cpu::Flops(p_.x));
   }
 
  private:

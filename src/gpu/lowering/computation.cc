@@ -1,3 +1,6 @@
+#include <utility>
+
+#include "cpu/fusion/products.h"
 #include "gpu/kernels/product.h"
 #include "gpu/lowering/lowering.h"
 #include "gpu/runtime/byte_setting.h"
@@ -20,8 +23,7 @@ VendorCalls AskVendor(Driver& driver, const ir::Computation& computation) {
   VendorCalls calls;
   for (const auto& x : computation.instructions()) {
     if (x->opcode != Opcode::kDot && x->opcode != Opcode::kConvolution) continue;
-    const Product product(*x);
-    if (product.flops() < least_flops || product.is_thin()) continue;
+    if (Product(*x).is_thin() || std::cmp_less(cpu::Flops(*x), least_flops)) continue;
     const auto is_swapped = [&](size_t index) { return OperandOfVendor(*x, index) != x->operands[index]; };
     if (auto call = driver.AskVendor(*x, is_swapped(0), is_swapped(1))) calls[x.get()] = std::move(call);
   }
@@ -35,8 +37,7 @@ void LowerToVendor(Scope& scope, const Instruction& x, std::shared_ptr<const Ven
   const View result = plan.Allocate(x.type.dtype, x.type.dims);
   const View workspace = plan.Allocate(DType::kU8, {static_cast<int64_t>(call->workspace_bytes())});
   for (const View* view : {&left, &right, &result, &workspace}) plan.Uses(*view);
-  plan.Call(CallVendor{std::move(call), left.base, right.base, result.base, workspace.base},
-            Product(x).flops());
+  plan.Call(CallVendor{std::move(call), left.base, right.base, result.base, workspace.base}, cpu::Flops(x));
   scope.Bind(&x, {result});
 }
 

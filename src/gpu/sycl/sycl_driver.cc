@@ -106,8 +106,7 @@ class SyclDriver final : public Driver {
                     .is_accelerator = !device.is_cpu()};
     description_.model.erase(description_.model.find_last_not_of(' ') + 1);
     limits_ = {static_cast<int>(device.get_info<info::max_work_group_size>()),
-               device.get_info<info::local_mem_size>(),
-               static_cast<int>(device.get_info<info::max_compute_units>())};
+               device.get_info<info::local_mem_size>()};
   }
 
   const Device::Description& description() const override { return description_; }
