@@ -76,6 +76,11 @@ void AddCallOptions(CLI::App& command, CallArguments& call) {
   AddInputOptions(command, call);
 }
 
+void AddSecondsOption(CLI::App& command, double& seconds) {
+  command.add_option("--seconds", seconds, "How long to keep running (default: 1)")
+      ->check(CLI::Range(0.0, 86400.0));
+}
+
 void AddReportOption(CLI::App& command, std::string& path) {
   command.add_option("--report", path, "Write a page with value ranges by layer and a time chart")
       ->type_name("FILE.html");
@@ -98,8 +103,7 @@ void AddDebugOptions(CLI::App& command, DebugArguments& debug) {
 
 void AddProfileOptions(CLI::App& command, ProfileArguments& profile) {
   AddCallOptions(command, profile.call);
-  command.add_option("--seconds", profile.seconds, "How long to keep running (default: 1)")
-      ->check(CLI::Range(0.0, 86400.0));
+  AddSecondsOption(command, profile.seconds);
   command.add_option("--top", profile.top, "How many kernels to list; 0 for all (default: 20)")
       ->type_name("N");
   command.add_option("--trace", profile.trace, "Write the last run's calls for Perfetto")
@@ -162,8 +166,7 @@ int Main(int argc, char** argv) {
   BenchArguments bench;
   command = app.add_subcommand("bench", "Measure cold start, latency and memory; missing inputs are made up");
   AddCallOptions(*command, bench.call);
-  command->add_option("--seconds", bench.seconds, "How long to keep running (default: 1)")
-      ->check(CLI::Range(0.0, 86400.0));
+  AddSecondsOption(*command, bench.seconds);
   command->add_flag("--json", bench.json, "Print JSON");
   command->callback([&] { Bench(bench); });
 

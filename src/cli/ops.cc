@@ -39,8 +39,7 @@ void Ops() {
   std::erase_if(host.ops, [&](std::string_view op) { return compiled.ops.contains(op); });
   fmt::print(
       "# Ops\n\nMillrace runs these {} ops. Any other can be imported, built and saved, and fails only in a "
-      "run that "
-      "needs it.\n`millrace show MODEL` names those, and `millrace ops` writes this page.\n",
+      "run that needs it.\n`millrace show MODEL` names those, and `millrace ops` writes this page.\n",
       compiled.ops.size() + host.ops.size() + structural.ops.size());
   for (const Section* section : {&compiled, &host, &structural}) {
     fmt::print("\n## {} ({})\n\n{}\n\n", section->title, section->ops.size(), section->meaning);
