@@ -2,33 +2,14 @@
 
 import io
 import json
-import subprocess
 
 import numpy as np
 import pytest
 from millrace_testing import Graph, bfloat16
-from millrace_testing.library import BUILD, ROOT
+from millrace_testing.command import freeze, millrace, working_folder  # noqa: F401
+from millrace_testing.library import ROOT
 from millrace_testing.models import DATA, write_saved_model
 from numpy.testing import assert_array_equal
-
-
-@pytest.fixture(autouse=True)
-def working_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def millrace(*arguments, status=0):
-    """What it printed: its output on success, and otherwise its complaint."""
-    done = subprocess.run([BUILD / "bin/millrace", *arguments], capture_output=True, text=True, errors="replace")
-    assert done.returncode == status, done.stderr
-    assert status != 0 or done.stderr == ""
-    return done.stderr if status else done.stdout
-
-
-def freeze(graph):
-    with open("graph.pb", "wb") as file:
-        file.write(graph.graph_def())
-    return "graph.pb"
 
 
 def npy_bytes(array, version=None):

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from millrace_testing import Graph, run_op
-from millrace_testing.library import BUILD
+from millrace_testing.command import MILLRACE, freeze, millrace, working_folder  # noqa: F401
 from millrace_testing.models import DATA
 from numpy.testing import assert_allclose, assert_array_equal
-from test_cli import freeze, millrace, working_folder  # noqa: F401
 
 PHOTO = np.random.default_rng(0).integers(256, size=(5, 6, 3), dtype=np.uint8)
 GREY = PHOTO[..., :1]
@@ -116,7 +115,7 @@ def test_a_sound_takes_the_layout_of_the_input():
 
 def test_progress_shows_on_a_terminal_and_is_wiped():
     ours, theirs = pty.openpty()
-    command = [BUILD / "bin/millrace", "profile", DATA / "affine", "--seconds", "0.8"]
+    command = [MILLRACE, "profile", DATA / "affine", "--seconds", "0.8"]
     printed = subprocess.check_output(command, stderr=theirs, env=os.environ | {"TERM": "xterm"})
     shown = os.read(ours, 1 << 16)
     os.close(ours), os.close(theirs)

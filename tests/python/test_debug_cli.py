@@ -6,22 +6,18 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
-import pytest
 from millrace_testing import Graph
-from millrace_testing.library import BUILD, ROOT
+from millrace_testing.command import MILLRACE, working_folder  # noqa: F401
+from millrace_testing.library import ROOT
 from numpy.testing import assert_array_equal
 
 f32 = np.float32
 DIGITS = ROOT / "examples/digits/model"
 
 
-@pytest.fixture(autouse=True)
-def working_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def millrace(*arguments, status=0):
-    done = subprocess.run([BUILD / "bin/millrace", *arguments], capture_output=True, text=True)
+    """Both streams, since a finding goes to the output though its status is 1."""
+    done = subprocess.run([MILLRACE, *arguments], capture_output=True, text=True)
     assert done.returncode == status, done.stderr
     return done.stdout + done.stderr
 

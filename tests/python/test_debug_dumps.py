@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from millrace_testing import Code, Graph, Session, raises, run_op, take_buffer, tf
+from millrace_testing.command import working_folder  # noqa: F401
 from millrace_testing.models import load_saved_model, write_saved_model
 from numpy.testing import assert_array_equal
 from wire_format import Message, encode
@@ -12,11 +13,6 @@ from wire_format import Message, encode
 f32 = np.float32
 DEVICE = "_tfdbg_device_,job_localhost,replica_0,task_0,device_CPU_0"
 DTYPES = {1: np.float32, 2: np.float64, 9: np.int64}
-
-
-@pytest.fixture(autouse=True)
-def working_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def watch(*nodes, op="DebugIdentity", output=0, url="file://dump"):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from millrace_testing.command import millrace, working_folder  # noqa: F401
 from millrace_testing.library import BUILD
 from millrace_testing.models import DATA
 from numpy.testing import assert_allclose, assert_array_equal
-from test_cli import millrace, working_folder  # noqa: F401
 
 ADD = "add { a = f32[] parameter(0)\n b = f32[] parameter(1)\n ROOT c = f32[] add(a, b) }\n"
 

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from wire_format import encode
 
+from .command import MILLRACE
 from .eager import Context, Handle
 from .library import BUILD, ROOT, Code, checked, tf
 
-MILLRACE = BUILD / "bin/millrace"
 HAS_MODULE = (BUILD / "lib/libmillrace_remote.so").exists()
 
 
