@@ -57,6 +57,17 @@ def test_a_damaged_record_is_data_loss(tmp_path, damage):
         read_all("TFRecordDataset", tmp_path / "records")
 
 
+def test_a_variant_that_a_run_makes_has_a_shape():
+    g = Graph()
+    x = g.placeholder(np.float32)
+    rows = g.op("RaggedTensorToVariant", [np.int64([0, 1, 1, 2])], x, batched_input=True)
+    optional = g.op("OptionalFromValue", [x])
+    facts = [g.op(op, variant) for variant in (rows, optional) for op in ("Shape", "Size", "Rank")]
+    facts += g.op("ShapeN", [optional, rows], out_type=np.int64)
+    results = Session(g).run(facts, {x: np.float32([4, 5])})
+    assert [result.tolist() for result in results] == [[3], 3, 1, [], 1, 0, [], [3]]
+
+
 def test_a_pipeline_cannot_be_deep_enough_to_overflow_the_stack():
     g = Graph()
     dataset = g.op("TensorDataset", [b"x"], output_shapes=[[]])

@@ -15,17 +15,24 @@ Dims DimsOfInput(const OpContext& op, int index) {
   return std::holds_alternative<DenseList>(input) ? Dims() : op.Input(index).dims();
 }
 
-Value Sizes(const OpContext& op, const Dims& sizes) {
+Tensor SizeVector(const NodeView& op, const Dims& sizes) {
   const DType dtype = op.output_dtype();
   for (const int64_t size : sizes) {
     Require(dtype == DType::kI64 || size <= INT32_MAX, "the size {} does not fit in int32; ask for int64",
             size);
   }
-  return op.builder().Ints(dtype, sizes);
+  return Tensor::FromInts(dtype, {std::ssize(sizes)}, sizes);
 }
+
+Value Sizes(const OpContext& op, const Dims& sizes) { return op.builder().Constant(SizeVector(op, sizes)); }
 
 void ShapeOp(OpContext& op) {
   for (int i = 0; i < op.num_inputs(); ++i) op.SetOutput(i, Sizes(op, DimsOfInput(op, i)));
+}
+
+// A trace cannot see the variants that a run makes.
+void ShapeOnHost(HostContext& op) {
+  for (int i = 0; i < op.num_inputs(); ++i) op.SetOutput(i, SizeVector(op, op.Input(i).dims()));
 }
 
 void ShapeOfShape(ShapeContext& op) {
@@ -37,10 +44,14 @@ void ShapeOfShape(ShapeContext& op) {
 
 Value SizeOp(OpContext& op) { return Reshape(Sizes(op, {ElementCount(DimsOfInput(op, 0))}), {}); }
 
+Tensor SizeOnHost(HostContext& op) { return SizeVector(op, {op.Input(0).size()}).Reshaped({}); }
+
 Value RankOp(OpContext& op) {
   const auto* value = std::get_if<Value>(&op.InputExpression(0));
   return op.builder().Full(DType::kI32, {}, value ? value->rank() : std::ssize(DimsOfInput(op, 0)));
 }
+
+Tensor RankOnHost(HostContext& op) { return Tensor::Scalar<int32_t>(op.Input(0).rank()); }
 
 // Works out the one size that may be -1. Where both shapes hold zeros, it follows from the other sizes.
 Dims CompleteShape(Dims to, const Dims& from) {
@@ -245,9 +256,9 @@ Value UnravelIndex(OpContext& op) {
 }
 
 const Registration kOps([](Registry& r) {
-  r.Lower({"Shape", "ShapeN"}, ShapeOp).Shape(ShapeOfShape);
-  r.Lower("Size", SizeOp).Shape(ScalarShape);
-  r.Lower("Rank", RankOp).Shape(ScalarShape);
+  r.Lower({"Shape", "ShapeN"}, ShapeOp).OrOnHost(ShapeOnHost).Shape(ShapeOfShape);
+  r.Lower("Size", SizeOp).OrOnHost(SizeOnHost).Shape(ScalarShape);
+  r.Lower("Rank", RankOp).OrOnHost(RankOnHost).Shape(ScalarShape);
   r.Lower("Reshape", ReshapeOp).Shape(ShapeFromSecondInput).HostMemory({"shape"});
   r.Lower("ExpandDims", ExpandDimsOp).HostMemory({"dim"});
   r.Lower("Squeeze", SqueezeOp);
