@@ -44,12 +44,13 @@ void* AllocateOrThrow(size_t bytes, size_t extra) {
   return memory;
 }
 
-// malloc gives large blocks back to the system, so each run would fault its results in afresh, which can take
-// longer than computing them. This keeps the last few for the next request of about that size.
+// malloc gives large blocks back to the system, and so too a few smaller ones that are freed together. Each
+// run would fault its results in afresh, which can take longer than computing them. This keeps the last few
+// for the next request of about that size.
 class SpareBlocks {
  public:
   static bool Suits(size_t bytes) {
-    return bytes >= kLargeBytes && bytes <= kMostKept && __asan_poison_memory_region == nullptr;
+    return bytes >= kLargeBytes / 8 && bytes <= kMostKept && __asan_poison_memory_region == nullptr;
   }
   // Sizes that vary from run to run then still find a block. Pages that are never touched cost nothing.
   static size_t Capacity(size_t bytes) { return Suits(bytes) ? std::bit_ceil(bytes) : bytes; }
@@ -87,7 +88,7 @@ class SpareBlocks {
 
   // Never waited for, so that a fork in another thread's turn cannot hang the child.
   std::mutex mutex_;
-  std::array<Spare, 16> spares_ = {};
+  std::array<Spare, 48> spares_ = {};
   size_t count_ = 0;
   size_t kept_ = 0;
 };

@@ -10,14 +10,7 @@ namespace millrace {
 
 static_assert(std::endian::native == std::endian::little);
 
-TString& TString::operator=(std::string_view text) {
-  // Most strings are short, and go into a fresh element. Reading their bytes back as words would stall.
-  if (words_[0] == 0 && text.size() <= kSmallCapacity) {
-    auto* self = reinterpret_cast<char*>(words_.data());
-    self[0] = static_cast<char>(text.size() << 2);
-    self[1 + text.copy(self + 1, text.size())] = '\0';
-    return *this;
-  }
+TString& TString::Replace(std::string_view text) {
   // Built aside, since `text` may lie in this string.
   std::array<uint64_t, 3> words = {};
   if (text.size() <= kSmallCapacity) {

@@ -7,6 +7,15 @@
 
 namespace millrace {
 
+// Returns the end of the copy. A letter or two are too few to repay a call of memcpy.
+inline char* CopyShort(std::string_view text, char* to) {
+  if (text.size() > 3) return to + text.copy(to, text.size());
+  if (!text.empty()) {
+    for (const size_t i : {size_t{0}, text.size() / 2, text.size() - 1}) to[i] = text[i];
+  }
+  return to + text.size();
+}
+
 // One element of a string tensor, in the 24-byte layout of TF_TString. Clients compile that layout in and
 // may realloc or free a large block, so the blocks come from malloc. All zero bytes is the empty string.
 //
@@ -24,7 +33,14 @@ class TString {
     words_ = other.words_;
     return *this;
   }
-  TString& operator=(std::string_view text);
+  TString& operator=(std::string_view text) {
+    // Most strings are short, and go into a fresh element. Reading their bytes back as words would stall.
+    if (words_[0] != 0 || text.size() > kSmallCapacity) return Replace(text);
+    auto* self = reinterpret_cast<char*>(words_.data());
+    self[0] = static_cast<char>(text.size() << 2);
+    *CopyShort(text, self + 1) = '\0';
+    return *this;
+  }
   ~TString() {
     if (form() == Form::kLarge) Clear();
   }
@@ -48,6 +64,7 @@ class TString {
  private:
   const char* bytes() const { return reinterpret_cast<const char*>(words_.data()); }
   const char* OutsideData() const;
+  TString& Replace(std::string_view text);
 
   std::array<uint64_t, 3> words_ = {};
 };

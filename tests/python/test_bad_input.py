@@ -175,12 +175,12 @@ def many_disjoint_boxes(g, count=300_000):
     return g.op("NonMaxSuppressionV2", np.zeros((count, 4), np.float32), np.ones(count, np.float32), count, 0.5)
 
 
-def wide_padded_ngrams(g):
-    attrs = {"separator": "", "left_pad": "", "right_pad": "", "pad_width": -1, "preserve_short_sequences": False}
-    return g.op("StringNGrams", [b"a"], np.int64([0, 1]), ngram_widths=[10**6], **attrs)[0]
+def many_wide_ngrams(g):
+    attrs = {"separator": "", "left_pad": "", "right_pad": "", "pad_width": 0, "preserve_short_sequences": False}
+    return g.op("StringNGrams", [b""] * 10**5, np.int64([0, 10**5]), ngram_widths=[10**5] * 10**5, **attrs)[0]
 
 
-@pytest.mark.parametrize("slow", [wide_beam_search, long_edit_distance, many_disjoint_boxes, wide_padded_ngrams])
+@pytest.mark.parametrize("slow", [wide_beam_search, long_edit_distance, many_disjoint_boxes, many_wide_ngrams])
 def test_a_timeout_stops_a_host_kernel(slow):
     g = Graph()
     with raises(Code.DEADLINE_EXCEEDED):

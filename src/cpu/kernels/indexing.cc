@@ -20,6 +20,14 @@ void GatherRows(std::byte* out, const std::byte* table, const std::byte* indices
 #pragma GCC unroll 2
   for (int64_t j = 0; j < count; ++j, out += bytes) {
     const int64_t index = reinterpret_cast<const Index*>(indices)[j];
+    if constexpr (kBytes == 0) {
+      // A call of memcpy waits for its row, so the rows of an embedding would arrive one at a time.
+      constexpr int64_t kAhead = 8;
+      constexpr int64_t kMostFetched = 512;
+      const int64_t later = reinterpret_cast<const Index*>(indices)[std::min(j + kAhead, count - 1)];
+      const std::byte* row = table + std::clamp<int64_t>(later, 0, extent - 1) * bytes;
+      for (int64_t at = 0; at < std::min(bytes, kMostFetched); at += 64) __builtin_prefetch(row + at);
+    }
     if (static_cast<uint64_t>(index) < safe_rows && (!kSpills || j + 1 < count)) [[likely]] {
       std::memcpy(out, table + index * bytes, kSpills ? kBytes / 3 * 4 : bytes);
     } else {

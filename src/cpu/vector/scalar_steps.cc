@@ -38,6 +38,12 @@ template <bool kEqual>
 void StringLoop(void* out, const void* a, const void* b, const void*, int64_t count, int64_t splats) {
   const Input<TString> x(a, splats, 0);
   const Input<TString> y(b, splats, 1);
+  // Padding is usually found by comparing with "".
+  if (splats == 2 && y[0].size() == 0) {
+    for (int64_t i = 0; i < count; ++i)
+      static_cast<bool*>(out)[i] = (static_cast<const TString*>(a)[i].size() == 0) == kEqual;
+    return;
+  }
   for (int64_t i = 0; i < count; ++i) {
     const size_t size = x[i].size();
     static_cast<bool*>(out)[i] = (size == y[i].size() && (size == 0 || x[i] == y[i])) == kEqual;

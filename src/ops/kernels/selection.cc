@@ -127,19 +127,34 @@ class Slices {
   }
 
  private:
-  // The hash table is open, and at most half full.
+  // The hash table is open. It grows with the distinct slices, since few of those then stay in L1, and is at
+  // most a quarter full, since each further probe is a mispredicted branch.
   template <typename Hasher, typename Comparer>
   Positions Match(const Hasher& hash, const Comparer& are_equal) const {
-    Positions table(std::bit_ceil(static_cast<size_t>(2 * count_ + 1)), -1);
-    Positions firsts(count_);
-    const size_t mask = table.size() - 1;
-    for (int64_t i = 0; i < std::ssize(firsts); ++i) {
-      firsts[i] = i;
-      if (is_float_ && !are_equal(i, i)) continue;
+    constexpr int64_t kFirstSize = 2048;
+    Positions table(std::bit_ceil(static_cast<size_t>(std::min(4 * count_, kFirstSize))), -1);
+    const auto place_of = [&](int64_t i) -> int64_t& {
+      const size_t mask = table.size() - 1;
       size_t slot = hash(i) & mask;
       while (table[slot] >= 0 && !are_equal(table[slot], i)) slot = (slot + 1) & mask;
-      if (table[slot] < 0) table[slot] = i;
-      firsts[i] = table[slot];
+      return table[slot];
+    };
+    Positions firsts(count_);
+    for (int64_t i = 0, distinct = 0; i < std::ssize(firsts); ++i) {
+      firsts[i] = i;
+      if (is_float_ && !are_equal(i, i)) continue;
+      int64_t& place = place_of(i);
+      if (place >= 0) {
+        firsts[i] = place;
+        continue;
+      }
+      place = i;
+      // The last step is to a size that holds them all, at worst half full.
+      if (4 * ++distinct <= std::ssize(table) || std::ssize(table) > 2 * count_) continue;
+      const size_t size = std::min(8 * table.size(), std::bit_ceil(static_cast<size_t>(2 * count_ + 1)));
+      for (const int64_t first : std::exchange(table, Positions(size, -1))) {
+        if (first >= 0) place_of(first) = first;
+      }
     }
     return firsts;
   }
@@ -199,21 +214,22 @@ void Unique(HostContext& op) {
   const Tensor& x = op.Input("x");
   const int axis = UniqueAxis(op);
   Positions ids = Slices(x, axis).FirstEquals();
-  Positions firsts, counts;
+  Positions firsts;
   for (int64_t i = 0; i < std::ssize(ids); ++i) {
     if (ids[i] == i) {
       ids[i] = std::ssize(firsts);
       firsts.push_back(i);
-      counts.push_back(0);
     } else {
       ids[i] = ids[ids[i]];
     }
-    ++counts[ids[i]];
   }
   const DType index_dtype = op.attr("out_idx").Type();
   op.SetOutput(0, Take(x, axis, firsts));
   op.SetOutput(1, IntVector(ids, index_dtype));
-  if (op.num_outputs() > 2) op.SetOutput(2, IntVector(counts, index_dtype));
+  if (op.num_outputs() == 2) return;
+  Positions counts(firsts.size());
+  for (const int64_t id : ids) ++counts[id];
+  op.SetOutput(2, IntVector(counts, index_dtype));
 }
 
 void UniqueShape(ShapeContext& op) {

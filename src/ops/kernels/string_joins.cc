@@ -139,9 +139,12 @@ class NGramMaker {
     TString* next = into.data();
     for (const int64_t width : widths_) {
       const int64_t count = Count(length, width);
-      for (int64_t i = 0; i < count; ++i) *next++ = Join(tokens, i - Padding(width), width);
+      if (count > 0) Join(tokens, Padding(width));
+      for (int64_t i = 0; i < count; ++i) *next++ = Stretch(i, width);
     }
-    if (next == into.data() && !into.empty()) *next = Join(tokens, -pad_width_, length + 2 * pad_width_);
+    if (next != into.data() || into.empty()) return;
+    Join(tokens, pad_width_);
+    *next = Stretch(0, length + 2 * pad_width_);
   }
 
  private:
@@ -152,14 +155,31 @@ class NGramMaker {
     return std::max<int64_t>(0, length + 2 * Padding(width) - width + 1);
   }
 
-  std::string_view Join(std::span<const TString> tokens, int64_t first, int64_t width) {
-    joined_.clear();
-    for (int64_t i = first; i < first + width; ++i) {
-      pacer_.Spend(1);
-      if (i > first) joined_ += separator_;
-      joined_ += i < 0 ? left_pad_ : i < std::ssize(tokens) ? tokens[i].view() : right_pad_;
+  // Joins the whole padded sequence, so that each n-gram is a stretch of that.
+  void Join(std::span<const TString> tokens, int64_t padding) {
+    const std::string_view separator = separator_;
+    int64_t size =
+        CheckedProduct(padding, std::ssize(left_pad_) + std::ssize(right_pad_) + 2 * std::ssize(separator));
+    for (const TString& token : tokens) size += static_cast<int64_t>(token.size() + separator.size());
+    joined_.resize(size);
+    starts_.resize(tokens.size() + 2 * padding + 1);
+    pacer_.Spend(std::ssize(starts_));
+    char* const first = joined_.data();
+    char* end = first;
+    size_t* start = starts_.data();
+    for (int64_t i = -padding, length = std::ssize(tokens); i < length + padding; ++i) {
+      end = CopyShort(separator, CopyShort(i < 0        ? left_pad_
+                                           : i < length ? tokens[i].view()
+                                                        : right_pad_,
+                                           end));
+      *++start = end - first;
     }
-    return joined_;
+  }
+
+  std::string_view Stretch(int64_t first, int64_t width) {
+    const size_t size = starts_[first + width] - separator_.size() - starts_[first];
+    pacer_.Spend(static_cast<int64_t>(1 + size / 64));
+    return {joined_.data() + starts_[first], size};
   }
 
   std::string_view separator_;
@@ -169,7 +189,8 @@ class NGramMaker {
   int64_t pad_width_;
   bool preserve_short_;
   Pacer pacer_;
-  std::string joined_;
+  std::vector<char> joined_;
+  std::vector<size_t> starts_;
 };
 
 std::vector<Tensor> StringNGrams(HostContext& op) {

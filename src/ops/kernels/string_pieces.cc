@@ -31,7 +31,9 @@ std::vector<Tensor> StringSplit(HostContext& op) {
   for (const uint8_t letter : delimiters) is_delimiter[letter] = true;
   return SplitEach(op.Input("input", 1), [&](std::string_view text, Pieces& pieces) {
     if (delimiters.empty() || text.empty()) {
-      for (const char& letter : text) pieces.emplace_back(&letter, 1);
+      pieces.resize(pieces.size() + text.size());
+      auto next = pieces.end() - std::ssize(text);
+      for (const char& letter : text) *next++ = {&letter, 1};
       return;
     }
     for (size_t start = 0, end = 0; start <= text.size(); start = ++end) {
