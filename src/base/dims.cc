@@ -1,7 +1,5 @@
 #include "base/dims.h"
 
-#include <algorithm>
-
 namespace millrace {
 
 int64_t ElementCount(std::span<const int64_t> dims) {
@@ -59,10 +57,6 @@ Dims OtherAxes(const Dims& axes, int64_t rank) {
   return others;
 }
 
-bool Contains(const Dims& values, int64_t value) {
-  return std::find(values.begin(), values.end(), value) != values.end();
-}
-
 int CanonicalAxis(int64_t axis, int64_t rank) {
   Require(axis >= -rank && axis < rank, "axis {} is not in [{}, {})", axis, -rank, rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
@@ -75,8 +69,6 @@ bool NextIndex(Dims& index, const Dims& dims) {
   }
   return false;
 }
-
-bool IsFullyKnown(const Dims& dims) { return !Contains(dims, kUnknownDim); }
 
 std::optional<Dims> MergeDims(const Dims& a, const Dims& b) {
   if (a.size() != b.size()) return std::nullopt;

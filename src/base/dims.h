@@ -43,7 +43,12 @@ Dims Pick(const Dims& values, const Dims& positions);
 // The axes below `rank` that are not in `axes`, in order.
 Dims OtherAxes(const Dims& axes, int64_t rank);
 
-bool Contains(const Dims& values, int64_t value);
+inline bool Contains(const Dims& values, int64_t value) {
+  // std::find is unrolled for long ranges, and takes twice as long on a shape.
+  bool is_found = false;
+  for (const int64_t each : values) is_found |= each == value;
+  return is_found;
+}
 
 // Turns an axis in [-rank, rank) into one in [0, rank), and throws INVALID_ARGUMENT for any other.
 int CanonicalAxis(int64_t axis, int64_t rank);
@@ -51,7 +56,7 @@ int CanonicalAxis(int64_t axis, int64_t rank);
 // Steps a row-major index; returns false once it has wrapped round to all zeros.
 bool NextIndex(Dims& index, const Dims& dims);
 
-bool IsFullyKnown(const Dims& dims);
+inline bool IsFullyKnown(const Dims& dims) { return !Contains(dims, kUnknownDim); }
 
 // What is known from both, or nullopt where they contradict each other.
 std::optional<Dims> MergeDims(const Dims& a, const Dims& b);

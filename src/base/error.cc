@@ -76,7 +76,7 @@ Code CodeOfErrno(int number) {
   }
 }
 
-void ThrowFormatted(Code code, fmt::string_view format, fmt::format_args arguments) {
+void ThrowFormatted(Code code, const char* format, fmt::format_args arguments) {
   throw Error(code, fmt::vformat(format, arguments));
 }
 

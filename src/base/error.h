@@ -56,16 +56,16 @@ Error CurrentError();
 // The code that stands for an errno value.
 Code CodeOfErrno(int number);
 
-[[noreturn]] void ThrowFormatted(Code code, fmt::string_view format, fmt::format_args arguments);
+[[noreturn]] void ThrowFormatted(Code code, const char* format, fmt::format_args arguments);
 
 template <typename... Args>
-[[noreturn, gnu::cold]] void Fail(Code code, fmt::string_view format, const Args&... arguments) {
+[[noreturn, gnu::cold]] void Fail(Code code, const char* format, const Args&... arguments) {
   ThrowFormatted(code, format, fmt::make_format_args(arguments...));
 }
 
 // Throws INVALID_ARGUMENT unless `holds`. The arguments are evaluated either way, so keep them cheap.
 template <typename... Args>
-void Require(bool holds, fmt::string_view format, const Args&... arguments) {
+void Require(bool holds, const char* format, const Args&... arguments) {
   if (!holds) [[unlikely]] {
     Fail(Code::kInvalidArgument, format, arguments...);
   }

@@ -57,14 +57,14 @@ std::unique_ptr<ir::Executable> Lower(const ir::Computation& computation, const 
   return plan.Finish(LowerComputation(plan, computation, ArgumentsOf(plan, computation)), options.donations);
 }
 
-ir::ComputationPtr RunPasses(const ir::ComputationPtr& computation, const Workers& workers) {
-  return passes::RunPipeline(
-      computation, [&](const ir::ComputationPtr& constants) { return RunOnce(constants, workers); });
+ir::ComputationPtr RunPasses(ir::ComputationPtr computation, const Workers& workers) {
+  return passes::RunPipeline(std::move(computation), [&](const ir::ComputationPtr& constants) {
+    return RunOnce(constants, workers);
+  });
 }
 
-std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
-                                        const ir::CompileOptions& options) {
-  const ir::ComputationPtr optimized = RunPasses(computation, options.workers);
+std::unique_ptr<ir::Executable> Compile(ir::ComputationPtr computation, const ir::CompileOptions& options) {
+  const ir::ComputationPtr optimized = RunPasses(std::move(computation), options.workers);
   if (options.donations.empty()) {
     if (const std::optional<BatchPieces> pieces = FindBatchPieces(*optimized, options.workers.count())) {
       return std::make_unique<PlanInPieces>(optimized, *pieces, options.workers);

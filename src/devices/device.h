@@ -34,7 +34,7 @@ class Device {
   // Every dtype in `computation` must be one of the description's. On the CPU the arguments must be in host
   // memory. Elsewhere each may be there or in memory(), the results are in memory(), and a run may return
   // before the device has finished, but only once its checks have passed.
-  virtual std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
+  virtual std::unique_ptr<ir::Executable> Compile(ir::ComputationPtr computation,
                                                   const ir::CompileOptions& options) = 0;
 
   // Waits for the work that runs left behind.

@@ -14,9 +14,9 @@ class Cpu final : public Device {
  public:
   const Description& description() const override { return description_; }
   DeviceMemory* memory() override { return nullptr; }
-  std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
+  std::unique_ptr<ir::Executable> Compile(ir::ComputationPtr computation,
                                           const ir::CompileOptions& options) override {
-    return cpu::Compile(computation, options);
+    return cpu::Compile(std::move(computation), options);
   }
 
  private:

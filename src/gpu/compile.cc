@@ -7,15 +7,15 @@
 
 namespace millrace::gpu {
 
-ir::ComputationPtr RunPasses(const ir::ComputationPtr& computation, const Workers& workers) {
+ir::ComputationPtr RunPasses(ir::ComputationPtr computation, const Workers& workers) {
   return passes::Rewrite(
-      cpu::RunPasses(passes::Rewrite(computation, ExpandFft), workers),
+      cpu::RunPasses(passes::Rewrite(std::move(computation), ExpandFft), workers),
       passes::FirstOf<passes::DropEmptyWork, ReduceThinProducts, ShapeReductions, SplitScans>);
 }
 
-std::unique_ptr<ir::Executable> Compile(Target& target, const ir::ComputationPtr& computation,
+std::unique_ptr<ir::Executable> Compile(Target& target, ir::ComputationPtr computation,
                                         const ir::CompileOptions& options) {
-  const ir::ComputationPtr ready = RunPasses(computation, options.workers);
+  const ir::ComputationPtr ready = RunPasses(std::move(computation), options.workers);
   PlanBuilder plan(target);
   std::vector<Place> arguments;
   for (const Instruction* parameter : ready->parameters())

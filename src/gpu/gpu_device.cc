@@ -12,9 +12,9 @@ class GpuDevice final : public Device {
 
   const Description& description() const override { return driver_->description(); }
   DeviceMemory* memory() override { return &target_.memory; }
-  std::unique_ptr<ir::Executable> Compile(const ir::ComputationPtr& computation,
+  std::unique_ptr<ir::Executable> Compile(ir::ComputationPtr computation,
                                           const ir::CompileOptions& options) override {
-    return gpu::Compile(target_, computation, options);
+    return gpu::Compile(target_, std::move(computation), options);
   }
   void Synchronize() override { driver_->Synchronize(); }
 

@@ -1,8 +1,6 @@
 #include "ir/builder.h"
 
 #include <algorithm>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "ir/interpreter.h"
 #include "ir/shape_rules.h"
@@ -10,27 +8,37 @@
 namespace millrace::ir {
 namespace {
 
-// `root` and what it depends on, operands first, leaving out what lies behind the instructions that are
-// `done`.
-template <typename Predicate>
-std::vector<const Instruction*> Dependencies(const Instruction* root, const Predicate& done) {
-  std::vector<const Instruction*> found = {root};
-  std::unordered_set<const Instruction*> seen;
-  for (size_t i = 0; i < found.size(); ++i) {
-    for (const Instruction* operand : found[i]->operands) {
-      if (!done(operand) && seen.insert(operand).second) found.push_back(operand);
+// Visits `root` and what it depends on, operands first, leaving out what `is_done`. A visit makes that true.
+template <typename Predicate, typename Visitor>
+void VisitDependencies(const Instruction* root, const Predicate& is_done, const Visitor& visit) {
+  for (SmallVector<const Instruction*, 16> waiting = {root}; !waiting.empty();) {
+    const Instruction* x = waiting.back();
+    const size_t depth = waiting.size();
+    if (!is_done(x)) {
+      for (size_t i = x->operands.size(); i-- > 0;) {
+        if (!is_done(x->operands[i])) waiting.push_back(x->operands[i]);
+      }
+      if (waiting.size() > depth) continue;
+      visit(*x);
     }
+    waiting.pop_back();
   }
-  std::sort(found.begin(), found.end(), [](const auto* a, const auto* b) { return a->id < b->id; });
-  return found;
 }
 
 }  // namespace
 
-Value Builder::Parameter(Type type) { return Add({.opcode = Opcode::kParameter, .type = std::move(type)}); }
+Value Builder::Parameter(Type type) {
+  InstructionPtr x = New();
+  x->opcode = Opcode::kParameter;
+  x->type = std::move(type);
+  return AddNew(std::move(x));
+}
 
 Value Builder::Constant(Tensor literal) {
-  return Add({.opcode = Opcode::kConstant, .literal = std::move(literal)});
+  InstructionPtr x = New();
+  x->opcode = Opcode::kConstant;
+  x->literal = std::move(literal);
+  return AddNew(std::move(x));
 }
 
 Value Builder::Full(DType dtype, const Dims& dims, Operand value) {
@@ -74,32 +82,35 @@ Values Builder::TupleElements(Value tuple) {
   return elements;
 }
 
-Value Builder::Add(Instruction instruction) {
-  for (const Instruction* operand : instruction.operands) {
+Value Builder::Add(Instruction instruction) { return AddNew(computation_->New(std::move(instruction))); }
+
+Value Builder::AddNew(InstructionPtr x) {
+  for (const Instruction* operand : x->operands) {
     Require(
         operand != nullptr && static_cast<size_t>(operand->id) < size() && &(*this)[operand->id] == operand,
-        "an operand of {} was not made by this builder", InfoOf(instruction.opcode).text);
+        "an operand of {} was not made by this builder", InfoOf(x->opcode).text);
   }
-  instruction.type = InferType(instruction);
-  if (!instruction.origin) instruction.origin = origin_;
-  return {this, computation_->Append(std::move(instruction), base_.size())};
+  x->type = InferType(*x);
+  if (!x->origin) x->origin = origin_;
+  return {this, computation_->Append(std::move(x), base_.size())};
 }
 
 Value Builder::Copy(const Instruction& instruction, std::span<const Value> operands) {
-  Instruction copy = instruction;
-  copy.operands.clear();
-  for (const Value operand : operands) copy.operands.push_back(operand.get());
-  return Add(std::move(copy));
+  InstructionPtr copy = computation_->New(instruction);
+  copy->operands.clear();
+  for (const Value operand : operands) copy->operands.push_back(operand.get());
+  return AddNew(std::move(copy));
 }
 
 Value Builder::Import(Value constant) {
   Invariant(constant.is_constant(), "only constants are imported");
   std::unordered_map<const Instruction*, Value> copies;
-  for (const Instruction* source : Dependencies(constant.get(), [](const Instruction*) { return false; })) {
+  const auto is_copied = [&](const Instruction* x) { return copies.contains(x); };
+  VisitDependencies(constant.get(), is_copied, [&](const Instruction& source) {
     Values operands;
-    for (const Instruction* operand : source->operands) operands.push_back(copies.at(operand));
-    copies[source] = Copy(*source, operands);
-  }
+    for (const Instruction* operand : source.operands) operands.push_back(copies.at(operand));
+    copies[&source] = Copy(source, operands);
+  });
   return copies.at(constant.get());
 }
 
@@ -123,19 +134,18 @@ Values Builder::Inline(const Computation& computation, std::span<const Value> ar
 Tensor Builder::Evaluate(Value constant) {
   Invariant(constant.is_constant(), "only constants are evaluated");
   if (constant->opcode == Opcode::kConstant) return constant->literal;
-  evaluated_.resize(size());
+  const auto is_known = [&](const Instruction* x) { return x->literal || evaluated_.contains(x); };
   const auto known = [&](const Instruction* x) -> const Tensor& {
-    return x->literal ? x->literal : evaluated_[x->id];
+    return x->literal ? x->literal : evaluated_.at(x);
   };
-  if (known(constant.get())) return known(constant.get());
   std::vector<Tensor> operands;
-  for (const Instruction* x :
-       Dependencies(constant.get(), [&](const Instruction* y) { return bool{known(y)}; })) {
-    if (!IsFullyKnown(x->type.dims)) throw UnknownShape();
+  VisitDependencies(constant.get(), is_known, [&](const Instruction& x) {
+    if (!IsFullyKnown(x.type.dims)) throw UnknownShape();
     operands.clear();
-    for (const Instruction* operand : x->operands) operands.push_back(known(operand));
-    evaluated_[x->id] = ir::Evaluate(*x, operands);
-  }
+    operands.reserve(x.operands.size());
+    for (const Instruction* operand : x.operands) operands.push_back(known(operand));
+    evaluated_.emplace(&x, ir::Evaluate(x, operands));
+  });
   return known(constant.get());
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/computation.h"
@@ -14,8 +15,10 @@ namespace millrace::ir {
 class Builder {
  public:
   Builder() = default;
-  // A draft for a pass: it takes the instructions of `base` as operands and numbers its own after them, so
-  // that what does not change is not copied. It cannot be finished.
+  // Adds to a computation that a pass is editing.
+  explicit Builder(std::shared_ptr<Computation> computation) : computation_(std::move(computation)) {}
+  // A draft, for asking questions of `base`: it takes those instructions as operands, and numbers its own
+  // after them. It cannot be finished.
   explicit Builder(const Computation& base) : base_(base.instructions()) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
@@ -39,6 +42,9 @@ class Builder {
 
   // Infers the type, and stamps the current origin if the instruction has none.
   Value Add(Instruction instruction);
+  // The same without a move: New gives a blank instruction, to be filled in and added.
+  InstructionPtr New() { return computation_->New(); }
+  Value AddNew(InstructionPtr x);
   // The same instruction on other operands.
   Value Copy(const Instruction& instruction, std::span<const Value> operands);
   // Copies a value that is_constant() from another builder.
@@ -61,10 +67,10 @@ class Builder {
  private:
   Values TupleElements(Value tuple);
 
-  std::span<const std::unique_ptr<Instruction>> base_;
+  std::span<const InstructionPtr> base_;
   std::shared_ptr<Computation> computation_ = std::make_shared<Computation>();
   OriginPtr origin_;
-  std::vector<Tensor> evaluated_;
+  std::unordered_map<const Instruction*, Tensor> evaluated_;
 };
 
 }  // namespace millrace::ir

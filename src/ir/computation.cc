@@ -1,6 +1,7 @@
 #include "ir/computation.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace millrace::ir {
 
@@ -28,17 +29,73 @@ Error AtOrigin(const Error& error, const Origin* origin) {
   return error.Within(fmt::format("node '{}' ({})", origin->node, origin->op));
 }
 
-const Instruction* Computation::Append(Instruction instruction, size_t first_id) {
-  const bool is_parameter = instruction.opcode == Opcode::kParameter;
-  instruction.id = static_cast<int>(first_id + instructions_.size());
-  instruction.is_constant = !is_parameter && instruction.attributes.callees.empty() &&
-                            std::all_of(instruction.operands.begin(), instruction.operands.end(),
-                                        [](const Instruction* operand) { return operand->is_constant; });
-  if (is_parameter) instruction.attributes.number = std::ssize(parameters_);
-  const Instruction* added =
-      instructions_.emplace_back(std::make_unique<Instruction>(std::move(instruction))).get();
+bool IsConstant(const Instruction& x) {
+  bool is_constant = x.opcode != Opcode::kParameter && x.attributes.callees.empty();
+  for (const Instruction* operand : x.operands) is_constant &= operand->is_constant;
+  return is_constant;
+}
+
+void DestroyInstruction::operator()(Instruction* x) const noexcept { std::destroy_at(x); }
+
+struct Computation::Block {
+  static constexpr size_t kCapacity = 32;
+
+  Block* previous;
+  size_t used;
+  alignas(Instruction) std::byte room[kCapacity][sizeof(Instruction)];
+};
+
+void Computation::FreeBlocks::operator()(Block* block) const noexcept {
+  while (block != nullptr) delete std::exchange(block, block->previous);
+}
+
+void* Computation::Room() {
+  if (!block_ || block_->used == Block::kCapacity) {
+    auto* block = new Block;
+    block->previous = block_.release();
+    block->used = 0;
+    block_.reset(block);
+    if (instructions_.empty()) instructions_.reserve(2 * Block::kCapacity);
+  }
+  return block_->room[block_->used++];
+}
+
+InstructionPtr Computation::New() { return InstructionPtr(new (Room()) Instruction); }
+InstructionPtr Computation::New(const Instruction& x) { return InstructionPtr(new (Room()) Instruction(x)); }
+InstructionPtr Computation::New(Instruction&& x) {
+  return InstructionPtr(new (Room()) Instruction(std::move(x)));
+}
+
+const Instruction* Computation::Append(InstructionPtr x, size_t first_id) {
+  const bool is_parameter = x->opcode == Opcode::kParameter;
+  x->id = static_cast<int>(first_id + instructions_.size());
+  x->is_constant = IsConstant(*x);
+  if (is_parameter) x->attributes.number = std::ssize(parameters_);
+  const Instruction* added = instructions_.emplace_back(std::move(x)).get();
   if (is_parameter) parameters_.push_back(added);
   return added;
+}
+
+std::shared_ptr<Computation> Computation::Clone() const {
+  auto clone = std::make_shared<Computation>();
+  clone->instructions_.reserve(size());
+  for (const auto& x : instructions_) {
+    InstructionPtr copy = clone->New(*x);
+    for (const Instruction*& operand : copy->operands) operand = &(*clone)[operand->id];
+    clone->Append(std::move(copy));
+  }
+  for (const Instruction* result : results_) clone->results_.push_back(&(*clone)[result->id]);
+  return clone;
+}
+
+void Computation::KeepOnly(std::span<const Instruction* const> order) {
+  std::vector<InstructionPtr> kept;
+  kept.reserve(order.size());
+  for (const Instruction* x : order) {
+    const int id = static_cast<int>(kept.size());
+    kept.emplace_back(std::move(instructions_[x->id]))->id = id;
+  }
+  instructions_ = std::move(kept);
 }
 
 bool HasEffects(const Instruction& instruction) {

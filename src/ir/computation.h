@@ -95,22 +95,50 @@ struct Instruction {
   int axis() const { return static_cast<int>(attributes.dimensions[0]); }
 };
 
+// What is_constant should be, going by the operands.
+bool IsConstant(const Instruction& x);
+
+// Ends an instruction's life. Its memory stays with its computation.
+struct DestroyInstruction {
+  void operator()(Instruction* x) const noexcept;
+};
+using InstructionPtr = std::unique_ptr<Instruction, DestroyInstruction>;
+
 // A pure function from parameters to results, apart from its checks. Operands come before their users.
 class Computation {
  public:
-  // Takes the instruction as it is; Builder is what infers and checks types. Ids count from `first_id`,
+  // These make an instruction where it will stay. A new size compiles again, so each move or malloc counts.
+  InstructionPtr New();
+  InstructionPtr New(const Instruction& x);
+  InstructionPtr New(Instruction&& x);
+  // Takes a New instruction as it is; Builder is what infers and checks types. Ids count from `first_id`,
   // which is 0 except in a draft.
-  const Instruction* Append(Instruction instruction, size_t first_id = 0);
+  const Instruction* Append(InstructionPtr x, size_t first_id = 0);
   void SetResults(std::vector<const Instruction*> results) { results_ = std::move(results); }
+
+  std::shared_ptr<Computation> Clone() const;
+  // For a pass that is its only owner. Operands may come after their users until it calls KeepOnly.
+  Instruction& Edit(size_t id) { return *instructions_[id]; }
+  // Puts these in this order, and destroys the rest. They must include the parameters and the results.
+  void KeepOnly(std::span<const Instruction* const> order);
 
   size_t size() const { return instructions_.size(); }
   const Instruction& operator[](size_t id) const { return *instructions_[id]; }
-  std::span<const std::unique_ptr<Instruction>> instructions() const { return instructions_; }
+  std::span<const InstructionPtr> instructions() const { return instructions_; }
   const std::vector<const Instruction*>& parameters() const { return parameters_; }
   const std::vector<const Instruction*>& results() const { return results_; }
 
  private:
-  std::vector<std::unique_ptr<Instruction>> instructions_;
+  struct Block;
+  struct FreeBlocks {
+    void operator()(Block* block) const noexcept;
+  };
+
+  void* Room();
+
+  // The newest, which leads to the others.
+  std::unique_ptr<Block, FreeBlocks> block_;
+  std::vector<InstructionPtr> instructions_;
   std::vector<const Instruction*> parameters_;
   std::vector<const Instruction*> results_;
 };

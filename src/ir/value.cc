@@ -7,14 +7,38 @@
 namespace millrace::ir {
 namespace {
 
-Value Emit(Opcode opcode, std::initializer_list<Value> operands, Attributes attributes = {}, Type type = {},
-           std::span<const Value> more_operands = {}) {
-  Instruction instruction = {.opcode = opcode, .type = std::move(type), .attributes = std::move(attributes)};
-  for (const Value operand : operands) instruction.operands.push_back(operand.get());
-  for (const Value operand : more_operands) instruction.operands.push_back(operand.get());
-  const Value first = operands.size() > 0 ? *operands.begin() : more_operands.front();
-  return first.builder().Add(std::move(instruction));
-}
+// An instruction in the making, already where it will stay.
+class Op {
+ public:
+  Op(Opcode opcode, std::initializer_list<Value> operands, std::span<const Value> more_operands = {})
+      : builder_((operands.size() > 0 ? *operands.begin() : more_operands.front()).builder()),
+        x_(builder_.New()) {
+    x_->opcode = opcode;
+    for (const Value operand : operands) x_->operands.push_back(operand.get());
+    for (const Value operand : more_operands) x_->operands.push_back(operand.get());
+  }
+
+  // As much of the result's type as the operands leave open.
+  Op& Giving(DType dtype, const Dims& dims = {}) {
+    x_->type.dtype = dtype;
+    x_->type.dims = dims;
+    return *this;
+  }
+  Op& Along(const Dims& dimensions) {
+    x_->attributes.dimensions = dimensions;
+    return *this;
+  }
+  Op& With(Attributes&& attributes) {
+    x_->attributes = std::move(attributes);
+    return *this;
+  }
+  Value Add() { return builder_.AddNew(std::move(x_)); }
+  operator Value() { return Add(); }
+
+ private:
+  Builder& builder_;
+  InstructionPtr x_;
+};
 
 // Both as values of one dtype.
 std::pair<Value, Value> Pair(Operand a, Operand b) {
@@ -60,27 +84,28 @@ Value Operand::In(Builder& builder, DType dtype) const {
                                       : Tensor::FromDoubles(dtype, {}, {&real_, 1}));
 }
 
-Value Unary(Opcode opcode, Value x) { return Emit(opcode, {x}); }
+Value Unary(Opcode opcode, Value x) { return Op(opcode, {x}); }
 
 Value Binary(Opcode opcode, Operand a, Operand b) {
   const auto [left, right] = Pair(a, b);
+  if (left.partial_dims() == right.partial_dims()) return Op(opcode, {left, right});
   const Dims dims = BroadcastDims(left.partial_dims(), right.partial_dims());
-  return Emit(opcode, {BroadcastTo(left, dims), BroadcastTo(right, dims)});
+  return Op(opcode, {BroadcastTo(left, dims), BroadcastTo(right, dims)});
 }
 
 Value Select(Value condition, Operand if_true, Operand if_false) {
   const auto [yes, no] = Pair(if_true, if_false);
   const Dims dims =
       BroadcastDims(condition.partial_dims(), BroadcastDims(yes.partial_dims(), no.partial_dims()));
-  return Emit(Opcode::kSelect, {BroadcastTo(condition, dims), BroadcastTo(yes, dims), BroadcastTo(no, dims)});
+  return Op(Opcode::kSelect, {BroadcastTo(condition, dims), BroadcastTo(yes, dims), BroadcastTo(no, dims)});
 }
 
 Value Conjugate(Value x) { return IsComplex(x.dtype()) ? Complex(Real(x), -Imag(x)) : x; }
 
-Value Cast(Value x, DType dtype) { return x.dtype() == dtype ? x : Emit(Opcode::kConvert, {x}, {}, {dtype}); }
+Value Cast(Value x, DType dtype) { return x.dtype() == dtype ? x : Op(Opcode::kConvert, {x}).Giving(dtype); }
 
 Value Bitcast(Value x, DType dtype) {
-  return x.dtype() == dtype ? x : Emit(Opcode::kBitcast, {x}, {}, {dtype});
+  return x.dtype() == dtype ? x : Op(Opcode::kBitcast, {x}).Giving(dtype);
 }
 
 Value FullLike(Value x, Operand value) { return x.builder().Full(x.dtype(), x.partial_dims(), value); }
@@ -89,7 +114,7 @@ Value ZerosLike(Value x) { return x.builder().Zeros(x.dtype(), x.partial_dims())
 
 Value BroadcastInDim(Value x, const Dims& dims, const Dims& axes) {
   if (x.partial_dims() == dims && axes == AxisRange(0, x.rank())) return x;
-  return Emit(Opcode::kBroadcast, {x}, {.dimensions = axes}, {x.dtype(), dims});
+  return Op(Opcode::kBroadcast, {x}).Along(axes).Giving(x.dtype(), dims);
 }
 
 Value BroadcastTo(Value x, const Dims& dims) {
@@ -101,7 +126,7 @@ Value BroadcastTo(Value x, const Dims& dims) {
 
 Value Reshape(Value x, const Dims& dims) {
   if (x->opcode == Opcode::kReshape && IsFullyKnown(x.operand(0).partial_dims())) x = x.operand(0);
-  return x.partial_dims() == dims ? x : Emit(Opcode::kReshape, {x}, {}, {x.dtype(), dims});
+  return x.partial_dims() == dims ? x : Op(Opcode::kReshape, {x}).Giving(x.dtype(), dims);
 }
 
 Value ExpandDims(Value x, int axis) {
@@ -131,7 +156,7 @@ Value Collapse(Value x, int first, int last) {
 Value Transpose(Value x, const Dims& order) {
   Dims axes;
   for (const int64_t axis : order) axes.push_back(CanonicalAxis(axis, x.rank()));
-  return axes == AxisRange(0, x.rank()) ? x : Emit(Opcode::kTranspose, {x}, {.dimensions = axes});
+  return axes == AxisRange(0, x.rank()) ? x : Op(Opcode::kTranspose, {x}).Along(axes);
 }
 
 Value MoveAxis(Value x, int from, int to) {
@@ -145,7 +170,7 @@ Value Slice(Value x, const Dims& starts, const Dims& counts, Dims strides) {
   if (strides.empty()) strides = Dims(starts.size(), 1);
   if (counts == x.partial_dims() && starts == Dims(counts.size()) && strides == Dims(counts.size(), 1))
     return x;
-  return Emit(Opcode::kSlice, {x}, {.dimensions = starts, .strides = strides}, {x.dtype(), counts});
+  return Op(Opcode::kSlice, {x}).With({.dimensions = starts, .strides = strides}).Giving(x.dtype(), counts);
 }
 
 Value SliceAxis(Value x, int axis, int64_t start, int64_t count, int64_t stride) {
@@ -155,7 +180,7 @@ Value SliceAxis(Value x, int axis, int64_t start, int64_t count, int64_t stride)
 }
 
 Value Reverse(Value x, const Dims& axes) {
-  return axes.empty() ? x : Emit(Opcode::kReverse, {x}, {.dimensions = SortedAxes(axes, x.rank())});
+  return axes.empty() ? x : Op(Opcode::kReverse, {x}).Along(SortedAxes(axes, x.rank()));
 }
 
 Value Pad(Value x, Operand fill, const Dims& low, const Dims& high, const Dims& interior) {
@@ -169,7 +194,7 @@ Value Pad(Value x, Operand fill, const Dims& low, const Dims& high, const Dims& 
                       .pad_high = high[i],
                       .base_dilation = interior.empty() ? 1 : CheckedSum(interior[i], 1)});
   }
-  return Emit(Opcode::kPad, {x, fill.In(x.builder(), x.dtype())}, {.window = std::move(window)});
+  return Op(Opcode::kPad, {x, fill.In(x.builder(), x.dtype())}).With({.window = std::move(window)});
 }
 
 Value PadAxis(Value x, Operand fill, int axis, int64_t low, int64_t high) {
@@ -179,7 +204,7 @@ Value PadAxis(Value x, Operand fill, int axis, int64_t low, int64_t high) {
 Value Concat(const Values& parts, int axis) {
   Require(!parts.empty(), "there is nothing to concatenate");
   axis = CanonicalAxis(axis, parts[0].rank());
-  return parts.size() == 1 ? parts[0] : Emit(Opcode::kConcatenate, {}, {.dimensions = {axis}}, {}, parts);
+  return parts.size() == 1 ? parts[0] : Op(Opcode::kConcatenate, {}, parts).Along({axis});
 }
 
 Value Stack(const Values& parts, int axis) {
@@ -193,15 +218,15 @@ Value Stack(const Values& parts, int axis) {
 }
 
 Value DynamicSlice(Value x, const Values& starts, const Dims& sizes) {
-  return Emit(Opcode::kDynamicSlice, {x}, {}, {x.dtype(), sizes}, starts);
+  return Op(Opcode::kDynamicSlice, {x}, starts).Giving(x.dtype(), sizes);
 }
 
 Value DynamicUpdateSlice(Value x, Value update, const Values& starts) {
-  return Emit(Opcode::kDynamicUpdateSlice, {x, update}, {}, {}, starts);
+  return Op(Opcode::kDynamicUpdateSlice, {x, update}, starts);
 }
 
 Value Gather(Value x, Value indices, int axis) {
-  return Emit(Opcode::kGather, {x, indices}, {.dimensions = {CanonicalAxis(axis, x.rank())}});
+  return Op(Opcode::kGather, {x, indices}).Along({CanonicalAxis(axis, x.rank())});
 }
 
 Value Scatter(Value x, Value indices, Value updates, Combiner combiner) {
@@ -209,14 +234,14 @@ Value Scatter(Value x, Value indices, Value updates, Combiner combiner) {
       x.rank() >= 1 && MergeDims(updates.partial_dims(), indices.partial_dims() + x.partial_dims().from(1)),
       "updates of shape {} do not match indices of shape {} into shape {}", updates.partial_dims(),
       indices.partial_dims(), x.partial_dims());
-  return Emit(Opcode::kScatter, {x, Flatten(indices), Collapse(updates, 0, indices.rank())},
-              {.combiner = combiner});
+  return Op(Opcode::kScatter, {x, Flatten(indices), Collapse(updates, 0, indices.rank())})
+      .With({.combiner = combiner});
 }
 
 Value Reduce(Value x, Combiner combiner, const Dims& axes, bool keep_dims) {
   if (axes.empty()) return x;
   const Dims sorted = SortedAxes(axes, x.rank());
-  const Value reduced = Emit(Opcode::kReduce, {x}, {.dimensions = sorted, .combiner = combiner});
+  const Value reduced = Op(Opcode::kReduce, {x}).With({.dimensions = sorted, .combiner = combiner});
   if (!keep_dims) return reduced;
   Dims dims = x.partial_dims();
   for (const int64_t axis : sorted) dims[axis] = 1;
@@ -224,20 +249,20 @@ Value Reduce(Value x, Combiner combiner, const Dims& axes, bool keep_dims) {
 }
 
 Value Scan(Value x, Combiner combiner, int axis) {
-  return Emit(Opcode::kScan, {x}, {.dimensions = {CanonicalAxis(axis, x.rank())}, .combiner = combiner});
+  return Op(Opcode::kScan, {x}).With({.dimensions = {CanonicalAxis(axis, x.rank())}, .combiner = combiner});
 }
 
 Value ReduceWindow(Value x, Combiner combiner, Window window) {
-  return Emit(Opcode::kReduceWindow, {x}, {.window = std::move(window), .combiner = combiner});
+  return Op(Opcode::kReduceWindow, {x}).With({.window = std::move(window), .combiner = combiner});
 }
 
 Value SelectAndScatter(Value x, Value source, Window window) {
-  return Emit(Opcode::kSelectAndScatter, {x, source}, {.window = std::move(window)});
+  return Op(Opcode::kSelectAndScatter, {x, source}).With({.window = std::move(window)});
 }
 
 Value TopK(Value x, int64_t k) {
   Require(k >= 0, "k must not be negative, got {}", k);
-  return Emit(Opcode::kTopK, {x}, {}, {DType::kI32, With(x.partial_dims(), -1, k)});
+  return Op(Opcode::kTopK, {x}).Giving(DType::kI32, With(x.partial_dims(), -1, k));
 }
 
 Value MatMul(Value left, Value right) {
@@ -250,22 +275,22 @@ Value MatMul(Value left, Value right) {
     const Value rows = MatMul(Collapse(left, 0, left.rank() - 1), right);
     return Reshape(rows, With(a, -1, b.back()));
   }
-  return Emit(Opcode::kDot, {BroadcastTo(left, batch + a.from(a.size() - 2)),
-                             BroadcastTo(right, batch + b.from(b.size() - 2))});
+  return Op(Opcode::kDot, {BroadcastTo(left, batch + a.from(a.size() - 2)),
+                           BroadcastTo(right, batch + b.from(b.size() - 2))});
 }
 
 Value Convolve(Value input, Value kernel, Window window, int64_t groups) {
   for (int i = 0; i < std::min<int>(std::ssize(window), kernel.rank()); ++i)
     window[i].size = kernel.partial_dim(i);
-  return Emit(Opcode::kConvolution, {input, kernel}, {.window = std::move(window), .number = groups});
+  return Op(Opcode::kConvolution, {input, kernel}).With({.window = std::move(window), .number = groups});
 }
 
 Value Fft(Value x, FftKind kind, int64_t length) {
-  return Emit(Opcode::kFft, {x}, {.fft = kind}, {x.dtype(), With(x.partial_dims(), -1, length)});
+  return Op(Opcode::kFft, {x}).With({.fft = kind}).Giving(x.dtype(), With(x.partial_dims(), -1, length));
 }
 
 Value Philox(Value key, Value counter, int64_t blocks) {
-  return Emit(Opcode::kPhilox, {key, counter}, {}, {DType::kU32, {blocks, 4}});
+  return Op(Opcode::kPhilox, {key, counter}).Giving(DType::kU32, {blocks, 4});
 }
 
 // Fixed text moves into the message, which lets a device that has no strings make the check.
@@ -285,7 +310,7 @@ void Check(Value holds, Code code, std::string message, const Values& details) {
     message.replace(field, 2, text);
     field += text.size();
   }
-  Emit(Opcode::kCheck, {holds}, {.code = code, .message = std::move(message)}, {}, kept);
+  Op(Opcode::kCheck, {holds}, kept).With({.code = code, .message = std::move(message)}).Add();
 }
 
 }  // namespace millrace::ir

@@ -26,12 +26,10 @@ void VerifyInstruction(const Computation& computation, size_t id) {
   const Instruction& x = computation[id];
   const auto& callees = x.attributes.callees;
   Require(x.id == id, "its id is {}", x.id);
-  bool is_constant = x.opcode != Opcode::kParameter && callees.empty();
   for (const Instruction* operand : x.operands) {
     Require(IsBefore(computation, operand, id), "an operand does not come before it");
-    is_constant = is_constant && operand->is_constant;
   }
-  Require(x.is_constant == is_constant, "it is wrongly marked as constant or not");
+  Require(x.is_constant == IsConstant(x), "it is wrongly marked as constant or not");
   Require(bool{x.literal} == (x.opcode == Opcode::kConstant), "a literal belongs to a constant");
   Require(callees.empty() || x.opcode == Opcode::kWhile || x.opcode == Opcode::kConditional,
           "it cannot have callees");

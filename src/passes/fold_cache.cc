@@ -73,8 +73,8 @@ ir::ComputationPtr RecipeOf(const Instruction& constant) {
   std::sort(steps.begin(), steps.end(), earlier);
   auto recipe = std::make_shared<Computation>();
   for (const Instruction* step : steps) {
-    Instruction copy = *step;
-    for (const Instruction*& operand : copy.operands) {
+    ir::InstructionPtr copy = recipe->New(*step);
+    for (const Instruction*& operand : copy->operands) {
       operand = &(*recipe)[std::lower_bound(steps.begin(), steps.end(), operand, earlier) - steps.begin()];
     }
     recipe->Append(std::move(copy));

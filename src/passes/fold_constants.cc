@@ -91,14 +91,15 @@ bool IsFoldable(const Instruction& x) {
 
 }  // namespace
 
-ir::ComputationPtr FoldConstants(const ir::ComputationPtr& computation, Evaluator evaluator) {
+ir::ComputationPtr FoldConstants(ir::ComputationPtr computation, Evaluator evaluator) {
   if (!AnyInstruction(*computation, [](const Instruction& x) { return IsFoldable(x); })) return computation;
-  ir::ComputationPtr large = Rewrite(computation, FirstOf<DelayBroadcasts, EvaluateSmall, DropTrueChecks>);
+  ir::ComputationPtr large =
+      Rewrite(std::move(computation), FirstOf<DelayBroadcasts, EvaluateSmall, DropTrueChecks>);
   Folder folder;
   folder.Gather(*large);
   const std::unordered_map<const Instruction*, Tensor> values = folder.Finish(evaluator);
   if (values.empty()) return large;
-  return Rewrite(large, [&](Value x, const Surroundings& around) -> Replacement {
+  return Rewrite(std::move(large), [&](Value x, const Surroundings& around) -> Replacement {
     const auto found = x.is_constant() ? values.find(around.original()) : values.end();
     return found != values.end() ? x.builder().Constant(found->second) : DropTrueChecks(x, around);
   });

@@ -3,8 +3,8 @@
 
 namespace millrace::passes {
 
-ir::ComputationPtr Optimize(const ir::ComputationPtr& computation, int64_t most_rewrites) {
-  // Real graphs settle in two or three sweeps; the limit keeps the time linear for any other.
+ir::ComputationPtr Optimize(ir::ComputationPtr computation, int64_t most_rewrites) {
+  // Real graphs settle in one or two sweeps; the limit keeps the time linear for any other.
   constexpr int kMostSweeps = 6;
   // EvaluateSmall follows the rules that keep a broadcast constant a broadcast.
   constexpr auto kRules =
@@ -12,7 +12,7 @@ ir::ComputationPtr Optimize(const ir::ComputationPtr& computation, int64_t most_
               EvaluateSmall, SimplifyArithmetic, MergeConversions, SinkTransposes, DilateConvolutions,
               AbsorbPadding, PoolBeforeMixing, SplitComplexProducts, SplitLongTransforms, TrimCalls,
               HoistInvariants, UseTripCounts, BatchLoopProducts>;
-  return Rewrite(computation, kRules, {.rewrites = most_rewrites, .sweeps = kMostSweeps});
+  return Rewrite(std::move(computation), kRules, {.rewrites = most_rewrites, .sweeps = kMostSweeps});
 }
 
 }  // namespace millrace::passes

@@ -31,7 +31,7 @@ void Dump(const ir::Computation& computation, const std::string& folder, int num
 
 }  // namespace
 
-ir::ComputationPtr RunPipeline(const ir::ComputationPtr& computation, Evaluator evaluator) {
+ir::ComputationPtr RunPipeline(ir::ComputationPtr computation, Evaluator evaluator) {
   // Never destroyed: a plan may be compiled while the process exits.
   static const Settings& settings = *new Settings;
   static std::atomic<int> dumps = 0;
@@ -39,7 +39,7 @@ ir::ComputationPtr RunPipeline(const ir::ComputationPtr& computation, Evaluator 
   const int number = is_dumped ? dumps++ : 0;
   if (is_dumped) Dump(*computation, settings.dump_folder, number, "before");
   ir::ComputationPtr result =
-      FoldConstants(WidenHalves(Optimize(computation, settings.most_rewrites)), evaluator);
+      FoldConstants(WidenHalves(Optimize(std::move(computation), settings.most_rewrites)), evaluator);
   if (is_dumped) Dump(*result, settings.dump_folder, number, "after");
   return result;
 }

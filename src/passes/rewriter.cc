@@ -27,16 +27,17 @@ struct Job {
 
 bool IsRoot(const Instruction& x) { return x.type.dtype == DType::kInvalid && ir::HasEffects(x); }
 
-// One walk from the first instruction to the last. Replacements go in a draft on top of the source, exact use
-// counts say what is alive at each moment, and at the end the living are copied out in the order visited.
+// One walk from the first instruction to the last. Replacements go at the end of the computation, exact use
+// counts say what is alive at each moment, and in the end the living are put in the order visited.
 class Sweep final : public Surroundings {
  public:
-  Sweep(const Computation& source, Job& job)
-      : source_(source), job_(job), draft_(source), slots_(source.size()), seen_(source.size()) {
-    kept_.reserve(source.size());
-    for (const Instruction* result : source.results()) ++slots_[result->id].uses;
-    for (size_t id = source.size(); id-- > 0;) {
-      const Instruction& x = source[id];
+  // `source` is what the caller of Rewrite knows: `own` itself, or what it is a clone of.
+  Sweep(const std::shared_ptr<Computation>& own, const Computation& source, Job& job)
+      : own_(*own), source_(source), job_(job), builder_(own), slots_(own->size()), seen_(own->size()) {
+    kept_.reserve(own_.size());
+    for (const Instruction* result : own_.results()) ++slots_[result->id].uses;
+    for (size_t id = own_.size(); id-- > 0;) {
+      const Instruction& x = own_[id];
       if (IsRoot(x)) ++slots_[id].uses;
       if (slots_[id].uses == 0) continue;
       for (const Instruction* operand : x.operands) ++slots_[operand->id].uses;
@@ -44,29 +45,47 @@ class Sweep final : public Surroundings {
     }
   }
 
-  // Null if nothing changed.
-  ComputationPtr Run() {
-    for (const auto& x : source_.instructions()) {
-      original_ = x.get();
-      Visit(x.get());
+  struct Outcome {
+    bool has_changed;
+    // Whether a rule was told of a use that has since gone.
+    bool may_do_more;
+  };
+
+  Outcome Run() {
+    const size_t count = own_.size();
+    for (size_t id = 0; id < count; ++id) {
+      original_ = &source_[id];
+      Visit(own_.Edit(id));
       original_ = nullptr;
       while (!pending_.empty()) {
-        const Instruction* next = pending_.back();
+        const int next = pending_.back();
         pending_.pop_back();
-        Visit(next);
+        Visit(own_.Edit(next));
       }
     }
-    return replaced_ || kept_.size() < source_.size() ? CopyOut() : nullptr;
+    const bool may_do_more = std::ranges::any_of(obstacles_, [&](const Obstacle& obstacle) {
+      return uses(obstacle.user) > 0 && uses(obstacle.value) == obstacle.fewer_uses;
+    });
+    std::erase_if(kept_,
+                  [&](const Instruction* x) { return uses(x) == 0 && x->opcode != Opcode::kParameter; });
+    std::vector<const Instruction*> results = own_.results();
+    for (const Instruction*& result : results) result = Resolve(result);
+    own_.SetResults(std::move(results));
+    own_.KeepOnly(kept_);
+    return {has_changed_ || kept_.size() < count, may_do_more};
   }
 
-  bool replaced() const { return replaced_; }
-
-  bool HasOneUse(Value x) const override { return slots_[x->id].uses == 1; }
+  bool HasOneUse(Value x) const override {
+    if (uses(x.get()) > 1) obstacles_.push_back({at_hand_, x.get(), 1});
+    return uses(x.get()) == 1;
+  }
   bool UsesElement(size_t position) const override {
-    const auto [first, last] = elements_.equal_range(elements_key_);
-    return std::any_of(first, last, [&](const auto& entry) {
-      return entry.second->attributes.number == position && slots_[entry.second->id].uses > 0;
-    });
+    for (auto [entry, last] = elements_.equal_range(at_hand_); entry != last; ++entry) {
+      if (entry->second->attributes.number != position || uses(entry->second) == 0) continue;
+      obstacles_.push_back({at_hand_, entry->second, 0});
+      return true;
+    }
+    return false;
   }
   const Instruction* original() const override { return original_; }
 
@@ -75,6 +94,14 @@ class Sweep final : public Surroundings {
     int uses = 0;
     const Instruction* replacement = nullptr;
   };
+  // A rule might have rewritten `user`, had `value` had fewer uses.
+  struct Obstacle {
+    const Instruction* user;
+    const Instruction* value;
+    int fewer_uses;
+  };
+
+  int uses(const Instruction* x) const { return slots_[x->id].uses; }
 
   const Instruction* Resolve(const Instruction* x) const {
     while (slots_[x->id].replacement != nullptr) x = slots_[x->id].replacement;
@@ -97,113 +124,92 @@ class Sweep final : public Surroundings {
   }
 
   void Replace(const Instruction* old, const Instruction* replacement) {
-    const int uses = slots_[old->id].uses;
-    if (uses == 0) return;
+    const int count = uses(old);
+    if (count == 0) return;
     Invariant(replacement != nullptr && replacement->type == old->type, "a rewrite keeps the type");
-    AddUses(replacement, uses);
-    AddUses(old, -uses);
+    AddUses(replacement, count);
+    AddUses(old, -count);
     slots_[old->id].replacement = replacement;
-    replaced_ = true;
+    has_changed_ = true;
   }
 
   void NoteElement(const Instruction& x) {
     if (x.opcode == Opcode::kGetTupleElement) elements_.emplace(x.operands[0], &x);
   }
 
-  // The instruction on the replacements of its operands and callees.
-  const Instruction* Refresh(const Instruction* x) {
-    const auto is_stale = [&](const Instruction* operand) {
-      return slots_[operand->id].replacement != nullptr;
-    };
-    std::vector<ComputationPtr> callees;
-    for (const ComputationPtr& callee : x->attributes.callees) callees.push_back(job_.RunOnCallee(callee));
-    if (std::none_of(x->operands.begin(), x->operands.end(), is_stale) && callees == x->attributes.callees) {
-      return x;
+  // Puts the instruction on the replacements of its operands and callees.
+  void Refresh(Instruction& x) {
+    for (const Instruction*& operand : x.operands) operand = Resolve(operand);
+    x.is_constant = IsConstant(x);
+    for (ComputationPtr& callee : x.attributes.callees) {
+      const ComputationPtr old = std::exchange(callee, job_.RunOnCallee(callee));
+      has_changed_ |= callee != old;
     }
-    Instruction copy = *x;
-    copy.attributes.callees = std::move(callees);
-    for (const Instruction*& operand : copy.operands) operand = Resolve(operand);
-    const Instruction* fresh = draft_.Add(std::move(copy)).get();
-    slots_.resize(draft_.size());
-    Replace(x, fresh);
-    return fresh;
   }
 
-  void Visit(const Instruction* x) {
-    if (x->opcode == Opcode::kParameter) return kept_.push_back(x);
-    if (slots_[x->id].uses == 0) return;
-    elements_key_ = x;
-    x = Refresh(x);
-    const uint64_t hash = HashOperation(*x);
-    if (const Instruction* twin = seen_.Find(*x, hash)) return Replace(x, twin);
-    if (job_.left.rewrites > 0 && TryRule(x)) return;
-    seen_.Insert(*x, hash);
-    kept_.push_back(x);
+  void Visit(Instruction& x) {
+    if (x.opcode == Opcode::kParameter) return kept_.push_back(&x);
+    if (uses(&x) == 0) return;
+    Refresh(x);
+    const uint64_t hash = HashOperation(x);
+    if (const Instruction* twin = seen_.Find(x, hash)) return Replace(&x, twin);
+    if (!x.literal && job_.left.rewrites > 0 && TryRule(&x)) return;
+    seen_.Insert(x, hash);
+    kept_.push_back(&x);
   }
 
   bool TryRule(const Instruction* x) {
-    const size_t first_new = draft_.size();
-    draft_.set_origin(x->origin);
-    const Replacement replacement = job_.rule(Value(&draft_, x), *this);
+    const size_t first_new = own_.size();
+    at_hand_ = x;
+    builder_.set_origin(x->origin);
+    const Replacement replacement = job_.rule(Value(&builder_, x), *this);
     if (!replacement || replacement.value.get() == x) return false;
     --job_.left.rewrites;
-    slots_.resize(draft_.size());
-    for (size_t id = draft_.size(); id-- > first_new;) {
-      pending_.push_back(&draft_[id]);
-      NoteElement(draft_[id]);
-      if (IsRoot(draft_[id])) AddUses(&draft_[id], 1);
+    slots_.resize(own_.size());
+    for (size_t id = own_.size(); id-- > first_new;) {
+      pending_.push_back(static_cast<int>(id));
+      NoteElement(own_[id]);
+      if (IsRoot(own_[id])) AddUses(&own_[id], 1);
     }
     if (replacement.value) {
       Replace(x, replacement.value.get());
       return true;
     }
-    for (auto [entry, last] = elements_.equal_range(elements_key_); entry != last; ++entry) {
+    for (auto [entry, last] = elements_.equal_range(x); entry != last; ++entry) {
       Replace(entry->second, (*replacement.elements)[entry->second->attributes.number].get());
     }
-    AddUses(x, -slots_[x->id].uses);
-    replaced_ = true;
+    AddUses(x, -uses(x));
+    has_changed_ = true;
     return true;
   }
 
-  ComputationPtr CopyOut() const {
-    auto computation = std::make_shared<Computation>();
-    std::vector<const Instruction*> copies(slots_.size());
-    for (const Instruction* x : kept_) {
-      if (slots_[x->id].uses == 0 && x->opcode != Opcode::kParameter) continue;
-      Instruction copy = *x;
-      for (const Instruction*& operand : copy.operands) operand = copies[operand->id];
-      copies[x->id] = computation->Append(std::move(copy));
-    }
-    std::vector<const Instruction*> results = source_.results();
-    for (const Instruction*& result : results) result = copies[Resolve(result)->id];
-    computation->SetResults(std::move(results));
-    return computation;
-  }
-
+  Computation& own_;
   const Computation& source_;
   Job& job_;
-  ir::Builder draft_;
+  ir::Builder builder_;
   // By id.
   std::vector<Slot> slots_;
   SubexpressionTable seen_;
   std::vector<const Instruction*> kept_;
-  // What rules have built and nothing has visited yet, the earliest last.
-  std::vector<const Instruction*> pending_;
-  // The get-tuple-elements of each tuple, and the tuple at hand as they know it.
+  // The ids of what rules have built and nothing has visited yet, the earliest last.
+  SmallVector<int, 16> pending_;
+  // The get-tuple-elements of each tuple.
   std::unordered_multimap<const Instruction*, const Instruction*> elements_;
-  const Instruction* elements_key_ = nullptr;
+  mutable std::vector<Obstacle> obstacles_;
+  const Instruction* at_hand_ = nullptr;
   const Instruction* original_ = nullptr;
-  bool replaced_ = false;
+  bool has_changed_ = false;
 };
 
-ComputationPtr Job::Run(ComputationPtr computation) {
+ComputationPtr Job::Run(ComputationPtr source) {
+  const std::shared_ptr<Computation> own =
+      source.use_count() == 1 ? std::const_pointer_cast<Computation>(source) : source->Clone();
   for (int sweeps = 0; sweeps < left.sweeps; ++sweeps) {
-    const ComputationPtr source = computation;
-    Sweep sweep(*source, *this);
-    if (ComputationPtr changed = sweep.Run()) computation = std::move(changed);
-    if (!sweep.replaced()) break;
+    const auto [has_changed, may_do_more] = Sweep(own, *source, *this).Run();
+    if (has_changed) source = own;
+    if (!may_do_more) break;
   }
-  return computation;
+  return source;
 }
 
 ComputationPtr Job::RunOnCallee(const ComputationPtr& callee) {
@@ -216,8 +222,8 @@ ComputationPtr Job::RunOnCallee(const ComputationPtr& callee) {
 
 }  // namespace
 
-ComputationPtr Rewrite(const ComputationPtr& computation, const Rule& rule, RewriteLimits limits) {
-  return Job{rule, limits}.Run(computation);
+ComputationPtr Rewrite(ComputationPtr computation, const Rule& rule, RewriteLimits limits) {
+  return Job{rule, limits}.Run(std::move(computation));
 }
 
 }  // namespace millrace::passes

@@ -34,15 +34,18 @@ class Surroundings {
   ~Surroundings() = default;
 };
 
-// Sees each live instruction after its operands and callees have been rewritten, and builds any replacement
+// Sees each live operation after its operands and callees have been rewritten, and builds any replacement
 // with x.builder(). The rule then sees what it built, so it must make progress, and must not build on x.
 using Rule = std::function<Replacement(ir::Value x, const Surroundings& around)>;
 
-template <auto... kRules>
+template <auto kFirst, auto... kOthers>
 Replacement FirstOf(ir::Value x, const Surroundings& around) {
-  Replacement replacement;
-  (void)(... || bool{replacement = kRules(x, around)});
-  return replacement;
+  if constexpr (sizeof...(kOthers) == 0) {
+    return kFirst(x, around);
+  } else {
+    if (Replacement replacement = kFirst(x, around)) return replacement;
+    return FirstOf<kOthers...>(x, around);
+  }
 }
 
 struct RewriteLimits {
@@ -52,9 +55,8 @@ struct RewriteLimits {
 };
 
 // Applies the rule throughout the computation and its callees, dropping dead code and merging common
-// subexpressions on the way. New instructions take the origin of the one that they replace. If nothing
-// changes, nothing is copied and the same computation comes back.
-ir::ComputationPtr Rewrite(const ir::ComputationPtr& computation, const Rule& rule,
-                           RewriteLimits limits = {});
+// subexpressions on the way. New instructions take the origin of the one that they replace. A computation
+// that nobody else holds is edited in place. If nothing changes, the same computation comes back.
+ir::ComputationPtr Rewrite(ir::ComputationPtr computation, const Rule& rule, RewriteLimits limits = {});
 
 }  // namespace millrace::passes

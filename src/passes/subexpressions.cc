@@ -5,7 +5,6 @@
 #include "base/hash.h"
 
 namespace millrace::passes {
-namespace {
 
 uint64_t HashLiteral(const Tensor& literal) {
   if (literal.size() > kSmallElements) return std::bit_cast<uintptr_t>(literal.bytes());
@@ -16,8 +15,6 @@ uint64_t HashLiteral(const Tensor& literal) {
   for (const TString& text : literal.values<TString>()) hash = HashMix(hash, StringHash()(text));
   return hash;
 }
-
-}  // namespace
 
 bool SameOperation(const ir::Instruction& a, const ir::Instruction& b) {
   if (a.opcode != b.opcode || a.type != b.type || a.attributes != b.attributes) return false;

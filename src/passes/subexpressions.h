@@ -15,6 +15,7 @@ inline constexpr int64_t kSmallElements = 256;
 // large ones by where they lie.
 bool SameOperation(const ir::Instruction& a, const ir::Instruction& b);
 
+uint64_t HashLiteral(const Tensor& literal);
 // Equal for instructions with the same operation whose operands have the same ids.
 uint64_t HashOperation(const ir::Instruction& x);
 

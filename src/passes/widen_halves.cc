@@ -37,9 +37,9 @@ Replacement Widen(Value x, const Surroundings& /*around*/) {
 
 }  // namespace
 
-ir::ComputationPtr WidenHalves(const ir::ComputationPtr& computation) {
+ir::ComputationPtr WidenHalves(ir::ComputationPtr computation) {
   if (!AnyInstruction(*computation, [](const Instruction& x) { return IsNarrow(x); })) return computation;
-  return Rewrite(computation, FirstOf<DelayBroadcasts, EvaluateSmall, Widen>);
+  return Rewrite(std::move(computation), FirstOf<DelayBroadcasts, EvaluateSmall, Widen>);
 }
 
 }  // namespace millrace::passes

@@ -9,6 +9,7 @@
 #include "runtime/engine.h"
 #include "runtime/executor.h"
 #include "runtime/place_nodes.h"
+#include "runtime/twins.h"
 
 namespace millrace::runtime {
 namespace {
@@ -44,6 +45,8 @@ struct Placement {
   bool is_update = false;
   bool follows_update = false;
   bool is_watched = false;
+  // An earlier node that gives the same outputs, so that this one need not run.
+  std::optional<int> twin;
   Operands outputs;
   int token = kAlwaysRuns;
 };
@@ -51,7 +54,12 @@ struct Placement {
 class ProgramBuilder {
  public:
   ProgramBuilder(const FlatGraph& graph, const Region& region, Engine& engine, Device& device)
-      : graph_(graph), region_(region), engine_(engine), device_(device), order_(PostOrder(graph, region)) {}
+      : graph_(graph),
+        region_(region),
+        engine_(engine),
+        device_(device),
+        order_(PostOrder(graph, region)),
+        twins_(graph) {}
 
   std::unique_ptr<Program> Build() {
     size_t step_count = 0;
@@ -72,7 +80,9 @@ class ProgramBuilder {
   using Side = Placement::Side;
 
   template <typename Visitor>
-  void ForEachSource(const FlatNode& node, const Visitor& visit) {
+  void ForEachSource(int id, const Visitor& visit) {
+    const FlatNode& node = graph_.nodes[id];
+    if (const std::optional<int> twin = placements_[id].twin) visit(placements_[*twin]);
     for (const int control : node.controls) visit(placements_[control]);
     for (const Port input : node.inputs) visit(placements_[input.node]);
   }
@@ -103,9 +113,11 @@ class ProgramBuilder {
     own.may_be_skipped = dead_controls || dead_inputs > 0;
     own.is_watched = IsWatched(node);
     own.is_update = IsUpdate(node);
-    ForEachSource(node, [&](const Placement& source) {
+    ForEachSource(id, [&](const Placement& source) {
       own.follows_update |= source.is_update || source.follows_update;
     });
+    own.twin = twins_.Find(id, !own.may_be_skipped && !own.is_watched);
+    if (own.twin) return false;
     if (node.role == Role::kForward || IsFixed(node)) {
       own.is_step = own.is_watched || dead_controls || (dead_inputs > 0 && node.inputs.size() > 1);
       own.side = own.is_step ? Side::kTraced : Side::kEither;
@@ -127,8 +139,7 @@ class ProgramBuilder {
     int last_stage = 0;
     for (const int id : order_) {
       Placement& own = placements_[id];
-      ForEachSource(graph_.nodes[id],
-                    [&](const Placement& source) { own.stage = std::max(own.stage, source.stage); });
+      ForEachSource(id, [&](const Placement& source) { own.stage = std::max(own.stage, source.stage); });
       own.stage += is_off_side(own) ? 1 : 0;
       last_stage = std::max(last_stage, own.stage);
     }
@@ -136,9 +147,8 @@ class ProgramBuilder {
       Placement& own = placements_[*id];
       if (own.side != Side::kHost) own.stage = std::min(own.latest_stage, last_stage);
       own.stage -= is_off_side(own) ? 1 : 0;
-      ForEachSource(graph_.nodes[*id], [&](Placement& source) {
-        source.latest_stage = std::min(source.latest_stage, own.stage);
-      });
+      ForEachSource(
+          *id, [&](Placement& source) { source.latest_stage = std::min(source.latest_stage, own.stage); });
     }
     std::stable_sort(order_.begin(), order_.end(),
                      [&](int a, int b) { return placements_[a].stage < placements_[b].stage; });
@@ -183,6 +193,10 @@ class ProgramBuilder {
   }
 
   void Emit(const FlatNode& node, Placement& own) {
+    if (own.twin) {
+      own.outputs = placements_[*own.twin].outputs;
+      return;
+    }
     const bool is_fixed = IsFixed(node);
     Operands inputs = is_fixed ? RunFixed(node) : Operands();
     for (const Port input : node.inputs) inputs.push_back(OperandOf(input));
@@ -254,6 +268,7 @@ class ProgramBuilder {
   Engine& engine_;
   Device& device_;
   std::vector<int> order_;
+  Twins twins_;
   std::unordered_map<int, Placement> placements_;
   std::unique_ptr<Program> program_;
   int next_step_ = 0;

@@ -17,6 +17,8 @@ const Object* AddressOf(const Tensor& handle) {
   return IsObject(handle.dtype()) && handle.size() == 1 ? handle.data<ObjectPtr>()->get() : nullptr;
 }
 
+Tensor LastOf(const Tensor& vector) { return vector.Rows(vector.size() - 1, vector.size()); }
+
 Tensor ListOfRows(const Tensor& empty_list, const Tensor& rows) {
   auto list = std::make_shared<ops::TensorList>(static_cast<const ops::TensorList&>(*AddressOf(empty_list)));
   for (int64_t i = 0; i < rows.dim(0); ++i) list->items[i] = rows.Row(i);
@@ -87,6 +89,7 @@ Guard Guard::Of(Kind kind, int slot, const Tensor& tensor) {
   Guard guard = {.kind = kind, .slot = slot, .type = ir::TypeOf(tensor)};
   // A client may change or free the memory of a tensor that it fed.
   if (kind == Kind::kValue) guard.value = tensor.Clone();
+  if (kind == Kind::kLastElement) guard.value = LastOf(tensor).Clone();
   if (kind == Kind::kWeight) guard.value = tensor;
   if (kind == Kind::kObject) {
     guard.object = tensor.item<ObjectPtr>();
@@ -99,6 +102,7 @@ bool Guard::Holds(const Tensor& tensor) const {
   switch (kind) {
     case Kind::kLiveness: return bool{tensor} == (type.dtype != DType::kInvalid);
     case Kind::kType: return HasType(tensor, type);
+    case Kind::kLastElement: return HasType(tensor, type) && Identical(LastOf(tensor), value);
     case Kind::kValue: return Identical(tensor, value);
     case Kind::kWeight: return tensor.bytes() == value.bytes() && HasType(tensor, type);
     default: return HasType(tensor, type) && AddressOf(tensor) == address;

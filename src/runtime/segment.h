@@ -13,10 +13,13 @@ namespace millrace::runtime {
 
 // Something that a segment took for granted about a slot while it was traced.
 struct Guard {
+  // Up to kValue, each takes in those before it.
   enum class Kind : uint8_t {
     // Only whether it is dead.
     kLiveness,
     kType,
+    // The type and the last element, which is what tells the number of segments from their sorted ids.
+    kLastElement,
     kValue,
     // The very same elements in memory.
     kWeight,

@@ -14,6 +14,10 @@ constexpr size_t kMostBytes = size_t{64} << 20;
 // compiling.
 constexpr size_t kLeastSegments = 8;
 constexpr size_t kMostLayouts = 64;
+// Keeping a segment costs a fifth as much as compiling it, in fresh pages and cold memory. So trials start
+// where fewer than one shape in so many has come back, and only after a few.
+constexpr int kMissesPerReturn = 6;
+constexpr int kMostStrangers = 16;
 
 uint64_t HashUnder(const std::vector<Guard>& guards, const Frame& frame) {
   uint64_t hash = 0;
@@ -50,6 +54,10 @@ std::shared_ptr<const Segment> SegmentCache::Find(const Frame& frame) {
     Erase(found);
     return nullptr;
   }
+  if (found != entries_.begin() || found->is_on_trial)
+    strangers_ = std::max(strangers_ - kMissesPerReturn, 0);
+  found->is_on_trial = false;
+  if (found != entries_.begin() && entries_.front().is_on_trial) Erase(entries_.begin());
   entries_.splice(entries_.begin(), entries_, found);
   return found->segment;
 }
@@ -58,7 +66,9 @@ std::shared_ptr<const Segment> SegmentCache::FindWholeProgram(std::span<const Te
   const std::lock_guard lock(mutex_);
   if (entries_.empty()) return nullptr;
   const std::shared_ptr<const Segment>& last = entries_.front().segment;
-  return last->is_whole_program && last->Matches(arguments) && !last->IsStale() ? last : nullptr;
+  if (!last->is_whole_program || !last->Matches(arguments) || last->IsStale()) return nullptr;
+  entries_.front().is_on_trial = false;
+  return last;
 }
 
 SegmentCache::Position SegmentCache::Search(const Frame& frame) {
@@ -73,7 +83,7 @@ SegmentCache::Position SegmentCache::Search(const Frame& frame) {
 
 void SegmentCache::Insert(std::shared_ptr<const Segment> segment, const Frame& frame) {
   const std::vector<Guard>& guards = segment->guards;
-  const Entry entry = {segment, HashUnder(guards, frame), BytesOf(*segment)};
+  Entry entry = {segment, HashUnder(guards, frame), BytesOf(*segment)};
   const std::lock_guard lock(mutex_);
   if (std::none_of(layouts_.begin(), layouts_.end(),
                    [&](const auto& layout) { return SameLayout(layout, guards); })) {
@@ -88,6 +98,8 @@ void SegmentCache::Insert(std::shared_ptr<const Segment> segment, const Frame& f
     const auto position = each++;
     if (HasOutlivedAResource(*position->segment)) Erase(position);
   }
+  if (!entries_.empty() && entries_.front().is_on_trial) Erase(entries_.begin());
+  entry.is_on_trial = NeedsTrial(entry.hash);
   entries_.push_front(entry);
   by_hash_.emplace(entry.hash, entries_.begin());
   bytes_ += entry.bytes;
@@ -95,6 +107,15 @@ void SegmentCache::Insert(std::shared_ptr<const Segment> segment, const Frame& f
          (entries_.size() > kLeastSegments && bytes_ > kMostBytes + entry.bytes)) {
     Erase(std::prev(entries_.end()));
   }
+}
+
+bool SegmentCache::NeedsTrial(uint64_t hash) {
+  strangers_ = std::min(strangers_ + 1, 2 * kMostStrangers);
+  if (strangers_ <= kMostStrangers) return false;
+  tried_.resize(kMostSegments);
+  if (std::exchange(tried_[hash % kMostSegments], hash) != hash) return true;
+  strangers_ -= kMissesPerReturn;
+  return false;
 }
 
 void SegmentCache::Forget(const Frame& frame) {

@@ -13,7 +13,8 @@
 namespace millrace::runtime {
 
 // The segments that start at one step, one for each set of shapes and values seen there. The least recently
-// used go first. Safe from many threads.
+// used go first. Where shapes hardly ever come back, a new segment is on trial: it stays only if it is needed
+// again. Safe from many threads.
 class SegmentCache {
  public:
   std::shared_ptr<const Segment> Find(const Frame& frame);
@@ -40,17 +41,23 @@ class SegmentCache {
     std::shared_ptr<const Segment> segment;
     uint64_t hash;
     size_t bytes;
+    bool is_on_trial = false;
   };
   using Position = std::list<Entry>::iterator;
 
   Position Search(const Frame& frame);
   void Erase(Position position);
+  bool NeedsTrial(uint64_t hash);
 
   std::atomic<bool> starts_on_host_ = false;
   std::mutex mutex_;
   // Most recently used first.
   std::list<Entry> entries_;
   size_t bytes_ = 0;
+  // The misses, less a multiple of the times that an earlier shape came back.
+  int strangers_ = 0;
+  // The hashes of segments that were on trial, each at the place that its low bits give.
+  std::vector<uint64_t> tried_;
   // The distinct lists of slots and kinds that segments here guard, which is rarely more than one.
   std::vector<std::vector<Guard>> layouts_;
   std::unordered_multimap<uint64_t, Position> by_hash_;

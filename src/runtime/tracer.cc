@@ -29,6 +29,13 @@ void RequireDeclaredTypes(const Step& step, std::span<const ops::Expression> out
 
 }  // namespace
 
+bool AnyFrom(const ir::Builder& builder, size_t start, FunctionRef<bool(const ir::Instruction&)> test) {
+  for (size_t id = start; id < builder.size(); ++id) {
+    if (test(builder[id])) return true;
+  }
+  return false;
+}
+
 ops::VariablePtr Tracer::State(const std::string& key, const Tensor& initial) {
   return ops::FindOrCreateNodeState(engine_.node_states(), key, [&] { return initial; });
 }
@@ -47,21 +54,27 @@ const Traced& Tracer::Lookup(Environment& environment, int operand) {
 }
 
 void Tracer::TraceStep(Environment& environment, const Step& step) {
-  std::vector<Traced> outputs;
-  const bool runs = std::none_of(step.conditions.begin(), step.conditions.end(),
-                                 [&](int condition) { return IsDead(Lookup(environment, condition)); });
-  if (runs) {
+  bool ran = std::none_of(step.conditions.begin(), step.conditions.end(),
+                          [&](int condition) { return IsDead(Lookup(environment, condition)); });
+  // They are dead unless they are set below.
+  SmallVector<Traced*, 4> outputs;
+  for (int i = 0; i < step.num_outputs; ++i) outputs.push_back(&environment.values[step.first_output + i]);
+  if (ran) {
     SmallVector<const Traced*, 8> inputs;
     for (const int input : step.inputs) inputs.push_back(&Lookup(environment, input));
     builder_.set_origin(step.origin);
-    outputs = OutputsOf(step, inputs);
+    if (step.role == Role::kCompute) {
+      Lower(step, inputs);
+      for (size_t i = 0; i < outputs.size(); ++i) outputs[i]->expression = std::move(lowered_[i]);
+    } else {
+      std::vector<Traced> routed = Route(step, inputs);
+      for (size_t i = 0; i < std::min(outputs.size(), routed.size()); ++i) *outputs[i] = std::move(routed[i]);
+      ran = step.role != Role::kMerge || !routed.empty();
+    }
   }
-  const bool ran = runs && (step.role != Role::kMerge || !outputs.empty());
-  outputs.resize(step.num_outputs);
-  for (int i = 0; i < step.num_outputs; ++i)
-    environment.values[step.first_output + i] = std::move(outputs[i]);
   if (step.token >= 0) {
-    environment.values[step.token] = ran ? Traced{builder_.Constant(Tensor::Scalar(true))} : Traced{};
+    if (ran && !token_) token_ = builder_.Constant(Tensor::Scalar(true));
+    environment.values[step.token] = ran ? Traced{token_} : Traced{};
   }
 }
 
@@ -82,9 +95,8 @@ std::vector<Traced> Tracer::TraceProgram(const Program& program, std::span<const
   return results;
 }
 
-std::vector<Traced> Tracer::OutputsOf(const Step& step, Inputs inputs) {
+std::vector<Traced> Tracer::Route(const Step& step, Inputs inputs) {
   switch (step.role) {
-    case Role::kCompute: return Lower(step, inputs);
     case Role::kSwitch: return Switch(step, inputs);
     case Role::kMerge: return Merge(inputs);
     case Role::kIf:
@@ -97,8 +109,9 @@ std::vector<Traced> Tracer::OutputsOf(const Step& step, Inputs inputs) {
   return outputs;
 }
 
-std::vector<Traced> Tracer::Lower(const Step& step, Inputs inputs) {
-  std::vector<ops::Expression> expressions(step.num_outputs);
+void Tracer::Lower(const Step& step, Inputs inputs) {
+  lowered_.clear();
+  lowered_.resize(step.num_outputs);
   try {
     SmallVector<const ops::Expression*, 8> arguments;
     for (const Traced* input : inputs) arguments.push_back(&Resolve(*input));
@@ -106,17 +119,15 @@ std::vector<Traced> Tracer::Lower(const Step& step, Inputs inputs) {
     if (step.kernel == nullptr) {
       const auto* ref = std::get_if<Tensor>(arguments[0]);
       Require(ref != nullptr, "a fed tensor cannot stand for a variable that is updated");
-      return {{Read(ops::ObjectOf<ops::Variable>(*ref))}};
+      lowered_[0] = Read(ops::ObjectOf<ops::Variable>(*ref));
+      return;
     }
-    ops::OpContext context(step.view(), *this, arguments, expressions);
+    ops::OpContext context(step.view(), *this, arguments, lowered_);
     step.kernel->Lower(context);
-    RequireDeclaredTypes(step, expressions);
+    RequireDeclaredTypes(step, lowered_);
   } catch (const Error& error) {
     throw ir::AtOrigin(error, step.origin.get());
   }
-  std::vector<Traced> outputs;
-  for (ops::Expression& expression : expressions) outputs.push_back({std::move(expression)});
-  return outputs;
 }
 
 Tensor Tracer::KnownSelector(const Traced& selector) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -25,7 +26,8 @@ struct Traced {
 // The tensors of one program while it is traced, by operand.
 struct Environment {
   const Program& program;
-  std::unordered_map<int, Traced> values;
+  std::pmr::monotonic_buffer_resource memory{4096};
+  std::pmr::unordered_map<int, Traced> values{64, &memory};
 };
 
 // Traces steps into one IR computation: that of a segment, or a loop's condition or body.
@@ -60,8 +62,9 @@ class Tracer : public ops::CompilationDevice {
   using Inputs = std::span<const Traced* const>;
 
   const Traced& Lookup(Environment& environment, int operand);
-  std::vector<Traced> OutputsOf(const Step& step, Inputs inputs);
-  std::vector<Traced> Lower(const Step& step, Inputs inputs);
+  // Leaves the outputs in lowered_.
+  void Lower(const Step& step, Inputs inputs);
+  std::vector<Traced> Route(const Step& step, Inputs inputs);
   std::vector<Traced> Switch(const Step& step, Inputs inputs);
   std::vector<Traced> Merge(Inputs inputs);
   std::vector<Traced> Branch(const Step& step, Inputs inputs);
@@ -74,7 +77,13 @@ class Tracer : public ops::CompilationDevice {
   size_t own_inlined_steps_ = 0;
   size_t* inlined_steps_ = &own_inlined_steps_;
   size_t lowering_start_ = 0;
+  std::vector<ops::Expression> lowered_;
+  // The value of every step's token that is not dead.
+  ir::Value token_;
 };
+
+// Whether any instruction from `start` on passes the test.
+bool AnyFrom(const ir::Builder& builder, size_t start, FunctionRef<bool(const ir::Instruction&)> test);
 
 // A While step as an IR while. Throws NotLowerable unless its shapes stay fixed and it needs no host kernel.
 std::vector<Traced> TraceLoop(Tracer& outer, const Step& step, std::span<const Traced* const> inputs);

@@ -86,8 +86,8 @@ TEST(Verifier, NamesTheFaultyInstruction) {
   const auto verify = [](Instruction faulty) {
     Computation computation;
     faulty.operands.push_back(
-        computation.Append({.opcode = Opcode::kParameter, .type = {DType::kBool, {2}}}));
-    computation.Append(std::move(faulty));
+        computation.Append(computation.New({.opcode = Opcode::kParameter, .type = {DType::kBool, {2}}})));
+    computation.Append(computation.New(std::move(faulty)));
     Verify(computation);
   };
   const Instruction stranger = {.type = {DType::kBool, {2}}, .id = 0};

@@ -120,6 +120,19 @@ TEST(UseTripCounts, ProvesIndexChecks) {
   ExpectNoRewrite(OptimizeFully, Squaring(5, guard));
 }
 
+TEST(UseTripCounts, ProvesUnsignedIndexChecks) {
+  const auto guard = [](int offset) {
+    return fmt::format(R"(offset = s32[] constant({})  at = s32[] add(i, offset)
+                          bits = u32[] bitcast-convert(at)  size = u32[] constant(6)
+                          fits = pred[] compare(bits, size), direction=LT
+                          guard = () check(fits), code=OUT_OF_RANGE, message="no such row")",
+                       offset);
+  };
+  ExpectRewrite(OptimizeFully, Squaring(4, guard(2)), Squaring(4, ""));
+  ExpectNoRewrite(OptimizeFully, Squaring(5, guard(2)));
+  ExpectNoRewrite(OptimizeFully, Squaring(4, guard(-2)));
+}
+
 TEST(UseTripCounts, RemovesLoopsOfAtMostOneTrip) {
   ExpectRewrite(UseTripCounts, Squaring(0, ""), "after { x = f32[] parameter(0) }");
   ExpectRewrite(UseTripCounts, Squaring(1, ""), "after { x = f32[] parameter(0)  y = f32[] multiply(x, x) }");

@@ -43,6 +43,17 @@ TEST(Pipeline, KeepsTheMeaningOfRandomComputations) {
   ExpectMeaningKept(pipeline, 300, {.steps = 8, .most_elements = 600});
 }
 
+TEST(Pipeline, LeavesNothingForASecondRunAndItsInputAsItWas) {
+  for (uint64_t seed = 0; seed < 500; ++seed) {
+    const ComputationPtr given = RandomComputation(seed, {.steps = 12, .most_elements = 60}).computation;
+    const std::string before = Print(*given);
+    const ComputationPtr once = Optimize(given);
+    ASSERT_EQ(Print(*given), before) << "seed " << seed;
+    ASSERT_EQ(Optimize(once), once) << "seed " << seed;
+    ASSERT_EQ(Print(*Optimize(given->Clone())), Print(*once)) << "seed " << seed;
+  }
+}
+
 TEST(Pipeline, IsRightWhereverItStops) {
   int64_t limit = 0;
   ExpectMeaningKept([&](const ComputationPtr& given) { return Optimize(given, limit++ % 12); }, 300,

@@ -1,5 +1,6 @@
-"""Inputs whose shapes change from call to call."""
+"""What is compiled, and how often, as shapes change from call to call."""
 
+import collections
 import os
 import subprocess
 import sys
@@ -28,13 +29,69 @@ def run_a_network_behind_a_resize():
         assert_allclose(session.run(y, {image: x}) / x.size, want, atol=1e-4)
 
 
+def compiled_by(work, folder):
+    """The text of each computation that `work` compiles, in a process of its own."""
+    variables = os.environ | {"MILLRACE_DUMP_IR": str(folder)}
+    subprocess.run([sys.executable, __file__, work.__name__], env=variables, check=True)
+    return [path.read_text() for path in folder.glob("*.after.hlo")]
+
+
 def test_the_part_that_keeps_its_shapes_is_not_compiled_for_each_input(tmp_path):
-    subprocess.run([sys.executable, __file__], env=os.environ | {"MILLRACE_DUMP_IR": str(tmp_path)}, check=True)
-    compiled = [path.read_text() for path in tmp_path.glob("*.after.hlo")]
+    compiled = compiled_by(run_a_network_behind_a_resize, tmp_path)
     assert len(compiled) >= len(SIZES)
     # Three times before its start is found, three more before its end is, and once alone.
     assert sum(" dot(" in text for text in compiled) == 7
 
 
+def run_each_size_five_times():
+    g = Graph()
+    x = g.placeholder()
+    y, session = g.op("Neg", x), Session(g)
+    for size in [*range(1, 41)] * 5:
+        assert_allclose(session.run(y, {x: np.ones(size, float32)}), -np.ones(size))
+
+
+def test_a_size_that_comes_back_is_compiled_at_most_twice(tmp_path):
+    compiled = collections.Counter(compiled_by(run_each_size_five_times, tmp_path))
+    assert len(compiled) == 40
+    assert set(compiled.values()) == {1, 2}
+
+
+def sum_two_and_three_segments():
+    g, rows = Graph(), np.arange(4, dtype=float32)
+    ids = g.placeholder(int32)
+    sums, session = g.op("SegmentSum", rows, ids), Session(g)
+    for given in [0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 1, 2], [1, 1, 1, 1], [0, 0, 2, 2]:
+        assert_allclose(session.run(sums, {ids: int32(given)}), np.bincount(given, rows))
+
+
+def test_of_sorted_segment_ids_only_the_last_decides_the_plan(tmp_path):
+    assert len(compiled_by(sum_two_and_three_segments, tmp_path)) == 2
+
+
+def hash_one_text_for_two_columns():
+    g = Graph()
+    text = g.placeholder(object)
+    ids = [g.op("StringToHashBucketFast", g.op("Identity", text), num_buckets=count) for count in (100, 100, 7)]
+    negated = [g.op("Mul", each, np.int64(-1)) for each in ids]
+    feed = {text: np.array([b"weir", b"sluice", b"leat"], object)}
+    first, second, third = Session(g).run(negated, feed)
+    assert first.tolist() == second.tolist() != third.tolist()
+
+
+def test_a_node_that_repeats_another_does_not_run(tmp_path):
+    [compiled] = compiled_by(hash_one_text_for_two_columns, tmp_path)
+    assert compiled.count(" parameter(") == compiled.count(" multiply(") == 2
+
+
+def test_a_file_is_read_again_after_it_was_written(tmp_path):
+    g, path = Graph(), str(tmp_path / "note").encode()
+    reads = []
+    for text in b"first", b"second":
+        written = g.op("WriteFile", path, text, after=reads)
+        reads.append(g.op("ReadFile", g.op("Identity", path, after=[written])))
+    assert [read.item() for read in Session(g).run(reads)] == [b"first", b"second"]
+
+
 if __name__ == "__main__":
-    run_a_network_behind_a_resize()
+    globals()[sys.argv[1]]()

@@ -26,6 +26,7 @@ class Fuser {
         notes_(computation.size()) {}
 
   std::vector<Group> Run() {
+    groups_.reserve(computation_.size() / 2);
     for (const auto& x : computation_.instructions()) NoteRowLength(*x);
     for (const Instruction* result : computation_.results()) NoteUse(result, kResults, false);
     for (size_t id = computation_.size(); id-- > 0;) Place(computation_[id]);
@@ -159,15 +160,16 @@ class Fuser {
   // Each group runs at its root's place, except that a product and its row steps wait for the product that
   // they feed.
   std::vector<Group> Schedule() {
-    std::vector<int> followers;
-    std::vector<int> places;
+    SmallVector<int, 32> followers;
+    SmallVector<int, 32> places;
     for (const Group& group : groups_) {
-      const int next = followers.emplace_back(Follower(group));
+      const int next = Follower(group);
+      followers.push_back(next);
       places.push_back(group.root->id);
       if (next >= 0 && groups_[next].columns > 1 && followers[next] >= 0)
         places.back() = places[next] = places[followers[next]];
     }
-    std::vector<int> order(groups_.size());
+    SmallVector<int, 32> order(groups_.size());
     std::iota(order.begin(), order.end(), 0);
     std::sort(order.begin(), order.end(),
               [&](int a, int b) { return places[a] != places[b] ? places[a] < places[b] : a > b; });

@@ -7,7 +7,9 @@
 namespace millrace::cpu {
 
 Memory::Memory() {
-  records_.reserve(8);
+  // Enough for a small plan, where growing would be a good part of the work.
+  records_.reserve(24);
+  placements_.reserve(8);
   for (const BufferId fixed : {kAbsolute, kArena, kCurrentBlock})
     records_.push_back({.is_external = true, .root = fixed});
 }
@@ -134,8 +136,8 @@ void Memory::OverwriteInPlace() {
 
 MemoryLayout Memory::Finish() {
   OverwriteInPlace();
-  std::vector<Lifetime> lifetimes;
-  std::vector<BufferId> owners;
+  SmallVector<Lifetime, 16> lifetimes;
+  SmallVector<BufferId, 16> owners;
   for (BufferId buffer = 0; buffer < std::ssize(records_); ++buffer) {
     const Record& record = records_[buffer];
     if (record.root != buffer || record.is_external || record.last < 0) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <memory_resource>
 #include <set>
 #include <vector>
 
@@ -47,15 +48,18 @@ class Heap {
     by_offset_.emplace(offset, bytes);
     by_size_.emplace(bytes, offset);
   }
-  int64_t Remove(std::map<int64_t, int64_t>::iterator hole) {
+  int64_t Remove(std::pmr::map<int64_t, int64_t>::iterator hole) {
     const int64_t bytes = hole->second;
     by_size_.erase({bytes, hole->first});
     by_offset_.erase(hole);
     return bytes;
   }
 
-  std::map<int64_t, int64_t> by_offset_;
-  std::set<std::pair<int64_t, int64_t>> by_size_;
+  // Enough for the holes of a small plan.
+  std::byte room_[2048];
+  std::pmr::monotonic_buffer_resource memory_{room_, sizeof(room_)};
+  std::pmr::map<int64_t, int64_t> by_offset_{&memory_};
+  std::pmr::set<std::pair<int64_t, int64_t>> by_size_{&memory_};
   int64_t top_ = 0;
 };
 

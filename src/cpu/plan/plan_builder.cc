@@ -10,6 +10,8 @@ namespace {
 
 // A program may read whole blocks from the last row of a product in scratch memory.
 constexpr int64_t kScratchSlack = 128;
+// For lists that would otherwise grow several times even in a small plan.
+constexpr size_t kFirstRoom = 8;
 
 }  // namespace
 
@@ -23,6 +25,7 @@ View PlanBuilder::Constant(const Tensor& literal) {
 }
 
 Address PlanBuilder::Retain(Tensor tensor) {
+  if (plan_->constants_.empty()) plan_->constants_.reserve(kFirstRoom);
   return Address::Of(plan_->constants_.emplace_back(std::move(tensor)).bytes());
 }
 
@@ -33,6 +36,11 @@ View PlanBuilder::Allocate(DType dtype, const Dims& dims) {
 }
 
 void PlanBuilder::BeginGroup(ir::Opcode opcode) {
+  if (plan_->kernels_.empty()) {
+    plan_->kernels_.reserve(kFirstRoom);
+    plan_->infos_.reserve(kFirstRoom);
+    plan_->origins_.reserve(kFirstRoom);
+  }
   group_ = {.opcode = opcode, .first_origin = static_cast<int32_t>(plan_->origins_.size())};
 }
 

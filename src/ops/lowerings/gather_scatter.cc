@@ -64,7 +64,7 @@ struct FlatIndices {
     // Only the shapes matter while a size is unknown.
     const Dims limits = IsFullyKnown(dims) ? dims.sub(0, depth) : Dims(depth, 1);
     const Value wide = WideIndices(indices, ElementCount(limits));
-    const Value fits = (wide >= 0) & (wide < op.builder().Ints(wide.dtype(), limits));
+    const Value fits = IsWithin(wide, op.builder().Ints(wide.dtype(), limits));
     rows = depth == 1 ? Squeeze(wide, -1)
                       : ReduceSum(wide * op.builder().Ints(wide.dtype(), DenseStrides(limits)), {-1});
     const std::string policy = op.attr_or("bad_indices_policy", "").String();

@@ -1,6 +1,6 @@
 // Slice, and the StridedSlice family. A start that does not decide the result's shape stays a run-time value.
 
-#include <bit>
+#include <bitset>
 
 #include "ops/lowerings/indices.h"
 #include "ops/registry.h"
@@ -18,6 +18,7 @@ class IndexVector {
   bool is_constant(int64_t i) const { return Source(i).first.is_constant(); }
   int64_t Known(int64_t i) const {
     const auto [source, position] = Source(i);
+    if (source->literal) return source->literal.IntAt(position);
     return source.is_constant() ? op_.Known(source).IntAt(position) : op_.Known(vector_).IntAt(i);
   }
   Value At(int64_t i) const {
@@ -141,18 +142,24 @@ Value SliceOp(OpContext& op) {
 class Subscripts {
  public:
   explicit Subscripts(const OpContext& op)
-      : op_(op), begin_(op, "begin"), end_(op, "end"), strides_(op, "strides") {
+      : begin_(op, "begin"),
+        end_(op, "end"),
+        strides_(op, "strides"),
+        open_begins_(op.attr("begin_mask").Int()),
+        open_ends_(op.attr("end_mask").Int()),
+        ellipses_(op.attr("ellipsis_mask").Int()),
+        new_axes_(op.attr("new_axis_mask").Int()),
+        single_indices_(op.attr("shrink_axis_mask").Int()) {
     Require(begin_.size() == end_.size() && begin_.size() == strides_.size() && begin_.size() < 32,
             "begin, end and strides must have one size, below 32, got {}, {} and {}", begin_.size(),
             end_.size(), strides_.size());
-    Require(std::popcount(static_cast<uint32_t>(op.attr("ellipsis_mask").Int())) <= 1,
-            "a slice may have only one ellipsis");
+    Require(ellipses_.count() <= 1, "a slice may have only one ellipsis");
   }
 
   Region In(const Dims& dims) const {
     int64_t indexed_axes = 0;
     for (int i = 0; i < begin_.size(); ++i) {
-      if (!Has("ellipsis_mask", i) && !Has("new_axis_mask", i)) ++indexed_axes;
+      if (!ellipses_[i] && !new_axes_[i]) ++indexed_axes;
     }
     Require(indexed_axes <= std::ssize(dims), "{} subscripts are too many for shape {}", indexed_axes, dims);
     Region region;
@@ -164,11 +171,11 @@ class Subscripts {
       }
     };
     for (int i = 0; i < begin_.size(); ++i) {
-      if (Has("ellipsis_mask", i)) {
+      if (ellipses_[i]) {
         add_whole_axes(dims.size() - indexed_axes);
-      } else if (Has("new_axis_mask", i)) {
+      } else if (new_axes_[i]) {
         region.dims.push_back(1);
-      } else if (Has("shrink_axis_mask", i)) {
+      } else if (single_indices_[i]) {
         AddIndex(i, next_extent(), region);
       } else {
         AddRange(i, next_extent(), region);
@@ -180,8 +187,6 @@ class Subscripts {
   }
 
  private:
-  bool Has(std::string_view mask, int i) const { return (op_.attr(mask).Int() >> i & 1) != 0; }
-
   void AddIndex(int i, int64_t extent, Region& region) const {
     constexpr const char* kMessage = "slice index {} of dimension {} out of bounds: its size is {}";
     const size_t axis = region.counts.size();
@@ -193,7 +198,7 @@ class Subscripts {
       Require(index >= -extent && index < extent, kMessage, index, axis, extent);
       region.AddAxis(index < 0 ? index + extent : index, 1);
     } else {
-      const Value index = extent > INT32_MAX ? Cast(begin_.At(i), DType::kI64) : begin_.At(i);
+      const Value index = WideIndices(begin_.At(i), extent);
       Check((index >= -extent) & (index < extent), Code::kInvalidArgument,
             fmt::format(kMessage, "{}", axis, extent), {index});
       region.AddAxis(Select(index < 0, index + extent, index), 1);
@@ -210,16 +215,17 @@ class Subscripts {
     const auto clamped = [&](int64_t bound) {
       return std::clamp(bound < 0 ? bound + extent : bound, std::min(from, to), std::max(from, to));
     };
-    const int64_t first = Has("begin_mask", i) ? from : clamped(begin_.Known(i));
-    const int64_t last = Has("end_mask", i) ? to : clamped(end_.Known(i));
+    const int64_t first = open_begins_[i] ? from : clamped(begin_.Known(i));
+    const int64_t last = open_ends_[i] ? to : clamped(end_.Known(i));
     const int64_t count = CeilDiv(forwards ? last - first : first - last, std::abs(stride));
     if (count <= 0) return region.AddAxis(0, 0);
     if (!forwards) region.reversed.push_back(std::ssize(region.counts));
     region.AddAxis(forwards ? first : first + (count - 1) * stride, count, std::abs(stride));
   }
 
-  const OpContext& op_;
   IndexVector begin_, end_, strides_;
+  // By subscript.
+  std::bitset<32> open_begins_, open_ends_, ellipses_, new_axes_, single_indices_;
 };
 
 Value StridedSlice(OpContext& op) {

@@ -5,9 +5,7 @@
 namespace millrace::passes {
 namespace {
 
-bool IsEmpty(const Instruction* x) {
-  return std::find(x->type.dims.begin(), x->type.dims.end(), 0) != x->type.dims.end();
-}
+bool IsEmpty(const Instruction* x) { return Contains(x->type.dims, 0); }
 
 Value IdentityOfReduction(Value x) {
   ir::Builder& builder = x.builder();
@@ -18,7 +16,7 @@ Value IdentityOfReduction(Value x) {
 }  // namespace
 
 Replacement DropEmptyWork(Value x, const Surroundings& /*around*/) {
-  if (IsEmpty(x.get()) && !x->literal) return x.builder().Constant(Tensor(x.dtype(), x.dims()));
+  if (IsEmpty(x.get())) return x.builder().Constant(Tensor(x.dtype(), x.dims()));
   if (std::none_of(x->operands.begin(), x->operands.end(), IsEmpty)) return {};
   switch (x->opcode) {
     case Opcode::kReduce:

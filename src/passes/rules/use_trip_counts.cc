@@ -6,10 +6,23 @@
 namespace millrace::passes {
 namespace {
 
+// A bounds check reads its index as unsigned, so that one comparison does for both ends.
+bool IsAlwaysInBounds(const Instruction& x, const TripCount& trips) {
+  if (x.opcode != Opcode::kLess || x.operands[0]->opcode != Opcode::kBitcast ||
+      !kUnsigned.Has(x.operand_type(0).dtype))
+    return false;
+  const std::optional<Progression>& index = trips.values[x.operands[0]->operands[0]->id];
+  const std::optional<double> limit = SplatOf(*x.operands[1]);
+  if (!index || !limit) return false;
+  const int64_t last = index->At(trips.most - 1);
+  return std::min(index->start, last) >= 0 && static_cast<double>(std::max(index->start, last)) < *limit;
+}
+
 // The outcome of a comparison, or whether a maximum or minimum is its first operand, if that is the same in
 // every iteration. A progression has its extremes at the ends.
 std::optional<bool> Verdict(const Instruction& x, const TripCount& trips) {
   if (!ir::IsBinary(x.opcode)) return std::nullopt;
+  if (IsAlwaysInBounds(x, trips)) return true;
   const std::optional<Progression>& a = trips.values[x.operands[0]->id];
   const std::optional<Progression>& b = trips.values[x.operands[1]->id];
   if (!a || !b) return std::nullopt;
