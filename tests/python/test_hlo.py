@@ -101,6 +101,12 @@ def test_calls_cannot_multiply_without_bound():
     assert "calls reach more than" in run(test + text, 1.0, status=1)
 
 
+def test_a_wide_tuple_cannot_be_passed_without_bound():
+    wide = f"wide = ({', '.join(['f32[]'] * 20000)}) tuple({', '.join(['x'] * 20000)})"
+    text = f"main {{ x = f32[] parameter(0)\n {wide}\n all = () tuple({', '.join(['wide'] * 20000)}) }}"
+    assert "more than 4194304 elements of tuples" in run(text, 1.0, status=1)
+
+
 def test_debug_information_is_skipped():
     tables = 'FileNames\n1 "f.py"\nFunctionNames\n1 "f"\n2 "g"\nFileLocations\n1 {line=3}\nStackFrames\n1 {}\n'
     assert run(f"HloModule m\n{tables}{ADD}", 1.0, 2.0) == [3]
