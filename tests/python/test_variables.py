@@ -2,7 +2,7 @@ import ctypes as c
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from millrace_testing import Code, Graph, Session, new_tensor, raises, tf
+from millrace_testing import VARIANT, Code, Graph, Session, new_tensor, raises, tf
 from numpy import float32, int32
 from numpy.testing import assert_array_equal
 
@@ -58,6 +58,20 @@ def test_a_variable_shares_no_memory_with_the_client():
         c.c_float.from_address(tf.TF_TensorData(tensor)).value = -5
         assert_array_equal(model.session.run(model.read), [1])
         tf.TF_DeleteTensor(tensor)
+
+
+def test_a_table_of_variants_shares_no_memory_with_the_client():
+    g, key = Graph(), np.int64(1)
+    x = g.placeholder()
+    table = g.op("MutableHashTableV2", key_dtype=np.int64, value_dtype=VARIANT, shared_name="boxes")
+    insert = g.op("LookupTableInsertV2", table, key, g.op("OptionalFromValue", [x]))
+    found = g.op("LookupTableFindV2", table, key, g.op("OptionalNone"))
+    value = g.op("OptionalGetValue", found, output_types=[float32], output_shapes=[[1]])
+    session, fed = Session(g), new_tensor(float32([1]))
+    session.run_tensors([], {x: fed}, [insert])
+    c.c_float.from_address(tf.TF_TensorData(fed)).value = -5
+    assert_array_equal(session.run(value), [1])
+    tf.TF_DeleteTensor(fed)
 
 
 def test_a_read_keeps_its_value_through_a_later_update_in_the_same_run():

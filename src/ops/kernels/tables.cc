@@ -60,12 +60,17 @@ std::shared_ptr<LookupTable> StaticTableOf(const HostContext& op) {
   return table;
 }
 
+// A table copies its values, but the copy of a variant shares the tensors within it.
+Tensor ToStore(const HostContext& op, const Tensor& values) {
+  return values.dtype() == DType::kVariant ? op.run().Keep(values) : values;
+}
+
 Tensor Find(HostContext& op) { return TableOf(op)->Find(op.Input(1), op.Input(2)); }
 Tensor Size(HostContext& op) { return Tensor::Scalar(TableOf(op)->size()); }
-void Insert(HostContext& op) { TableOf(op)->Insert(op.Input(1), op.Input(2)); }
+void Insert(HostContext& op) { TableOf(op)->Insert(op.Input(1), ToStore(op, op.Input(2))); }
 void Remove(HostContext& op) { TableOf(op)->Remove(op.Input(1)); }
-void Import(HostContext& op) { TableOf(op)->Import(op.Input(1), op.Input(2)); }
-void Initialize(HostContext& op) { StaticTableOf(op)->Import(op.Input(1, 1), op.Input(2, 1)); }
+void Import(HostContext& op) { TableOf(op)->Import(op.Input(1), ToStore(op, op.Input(2))); }
+void Initialize(HostContext& op) { StaticTableOf(op)->Import(op.Input(1, 1), ToStore(op, op.Input(2, 1))); }
 
 std::vector<Tensor> Export(HostContext& op) {
   std::vector<Tensor> contents = TableOf(op)->Export();
