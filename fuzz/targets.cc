@@ -7,6 +7,7 @@
 #include "cli/npy.h"
 #include "cpu/compile.h"
 #include "gradients/gradients.h"
+#include "graph/export.h"
 #include "graph/import.h"
 #include "graph/shapes.h"
 #include "hlo/import.h"

@@ -3,7 +3,7 @@
 #include "capi/graph.h"
 
 #include "capi/attr_values.h"
-#include "graph/import.h"
+#include "graph/export.h"
 #include "graph/shapes.h"
 #include "proto/handle_data.h"
 

@@ -2,7 +2,7 @@
 
 #include "capi/graph.h"
 #include "capi/tensor.h"
-#include "graph/import.h"
+#include "graph/export.h"
 
 using namespace millrace;
 using namespace millrace::capi;

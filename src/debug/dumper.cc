@@ -6,10 +6,10 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "debug/watcher.h"
-#include "graph/device_name.h"
-#include "graph/import.h"
+#include "graph/export.h"
 #include "ops/debug_dump.h"
 #include "ops/lowerings/probe.h"
+#include "runtime/local_devices.h"
 
 namespace millrace::debug {
 namespace {
@@ -83,7 +83,7 @@ std::string GraphOfDumps(const Graph& graph, const runtime::Request& request, co
   for (const auto& [name, outline] : outlines) {
     if (graph.FindNode(name) == nullptr) definition.nodes.push_back({.name = name, .op = outline.op});
   }
-  for (NodeDef& node : definition.nodes) node.device = LocalCpuName(0);
+  for (NodeDef& node : definition.nodes) node.device = runtime::NamedCpu().name;
   return Serialize(definition);
 }
 
@@ -109,7 +109,7 @@ void Dump(const Tap& tap, const Site& site, int output, const Tensor& tensor, co
   }
   const Tensor value = tap.probe.Measure(tensor, workers);
   if (!tap.probe.IsWorthDumping(value)) return;
-  const ops::DumpKey key = {LocalCpuName(0), site.node, output, tap.debug_op};
+  const ops::DumpKey key = {runtime::NamedCpu().name, site.node, output, tap.debug_op};
   for (const std::string& folder : tap.folders)
     ops::WriteTensorDump(ops::TensorDumpPath(folder, key), key, value);
 }
@@ -135,7 +135,7 @@ std::shared_ptr<runtime::Instrument> StartDumping(Session& session, const runtim
   const std::string graph_def = GraphOfDumps(graph, request, outlines);
   for (const std::string& folder : folders) {
     ops::WriteRunDump(folder, run_index, DescribeRun(request, options.global_step, run_index));
-    ops::WriteGraphDump(folder, LocalCpuName(0), graph_def);
+    ops::WriteGraphDump(folder, runtime::NamedCpu().name, graph_def);
   }
 
   const auto selects = [taps](const std::string& node) {

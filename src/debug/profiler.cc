@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/json.h"
-#include "graph/device_name.h"
+#include "runtime/local_devices.h"
 
 namespace millrace::debug {
 namespace {
@@ -70,7 +70,7 @@ std::string Profiler::ToTrace() const {
 
 RunMetadata Profiler::ToMetadata() const {
   RunMetadata metadata;
-  std::vector<RunMetadata::NodeTime>& times = metadata.steps[LocalCpuName(0)];
+  std::vector<RunMetadata::NodeTime>& times = metadata.steps[runtime::NamedCpu().name];
   for (const Event& event : events_) {
     const int64_t start = start_micros_ + std::llround(event.start * 1e6);
     int64_t duration = start_micros_ + std::llround((event.start + event.seconds) * 1e6) - start;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -42,9 +43,7 @@ DeviceSpec ParseDeviceName(std::string_view name) {
 DeviceSpec ParseShortDeviceName(std::string_view name) {
   if (name.find('/') != name.npos || name.starts_with("device:")) return ParseDeviceName(name);
   DeviceSpec spec = ParseDeviceName("/device:" + std::string(name));
-  for (char& letter : spec.type) {
-    if (letter >= 'a' && letter <= 'z') letter += 'A' - 'a';
-  }
+  spec.type = AsciiUpper(spec.type);
   if (spec.type == "CUDA") spec.type = "GPU";
   spec.index = std::max(spec.index, 0);
   return spec;
@@ -58,7 +57,5 @@ std::string ToString(const DeviceSpec& spec) {
     name += "/device:" + spec.type + ":" + (spec.index < 0 ? "*" : std::to_string(spec.index));
   return name;
 }
-
-std::string LocalCpuName(int index) { return ToString(DeviceSpec{"localhost", 0, 0, "CPU", index}); }
 
 }  // namespace millrace

@@ -28,7 +28,4 @@ DeviceSpec ParseShortDeviceName(std::string_view name);
 // In the full spelling, without the parts that are open.
 std::string ToString(const DeviceSpec& spec);
 
-// "/job:localhost/replica:0/task:0/device:CPU:<index>".
-std::string LocalCpuName(int index);
-
 }  // namespace millrace

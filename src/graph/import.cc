@@ -4,21 +4,13 @@
 #include <unordered_set>
 
 #include "graph/node_order.h"
+#include "proto/versions.h"
 
 namespace millrace {
 namespace {
 
 // Up to this version, a Placeholder's empty shape meant an unknown one.
 constexpr int kLastVersionWithoutScalarPlaceholders = 21;
-
-void CheckVersions(const VersionDef& versions) {
-  const auto& bad = versions.bad_consumers;
-  Require(versions.producer >= 0, "the GraphDef has the negative version {}", versions.producer);
-  Require(versions.min_consumer <= kGraphDefVersion, "the GraphDef needs version {} or later, and this is {}",
-          versions.min_consumer, kGraphDefVersion);
-  Require(std::find(bad.begin(), bad.end(), kGraphDefVersion) == bad.end(),
-          "the GraphDef refuses to be read by version {}", kGraphDefVersion);
-}
 
 // A graph is as old as its oldest part.
 VersionDef MergeVersions(VersionDef versions, const VersionDef& imported) {
@@ -254,7 +246,7 @@ bool IsValidNodeName(std::string_view name) {
 }
 
 ImportResults ImportGraphDef(GraphDef definition, Graph& graph, const ImportOptions& options) {
-  CheckVersions(definition.versions);
+  RequireReadable(definition.versions, kGraphDefVersion, "the GraphDef");
   graph.library().Add(definition.library);
   const int nodes_before = graph.num_nodes();
   try {
@@ -265,22 +257,6 @@ ImportResults ImportGraphDef(GraphDef definition, Graph& graph, const ImportOpti
     graph.Truncate(nodes_before);
     throw;
   }
-}
-
-NodeDef ToNodeDef(const Node& node) {
-  NodeDef definition{node.name(), node.op(), {}, node.device(), node.attrs(), node.spec().other_fields};
-  for (const Output& input : node.inputs()) {
-    definition.inputs.push_back(
-        input.node == nullptr ? "" : ToString(TensorName{input.node->name(), input.index}));
-  }
-  for (const Node* source : node.control_inputs()) definition.inputs.push_back('^' + source->name());
-  return definition;
-}
-
-GraphDef ToGraphDef(const Graph& graph) {
-  GraphDef definition{{}, graph.versions(), graph.library().ToLibraryDef()};
-  for (const Node* node : graph.nodes()) definition.nodes.push_back(ToNodeDef(*node));
-  return definition;
 }
 
 }  // namespace millrace

@@ -46,7 +46,4 @@ ImportResults ImportGraphDef(GraphDef definition, Graph& graph, const ImportOpti
 
 bool IsValidNodeName(std::string_view name);
 
-NodeDef ToNodeDef(const Node& node);
-GraphDef ToGraphDef(const Graph& graph);
-
 }  // namespace millrace

@@ -1,5 +1,6 @@
 #include "graph/while_loop.h"
 
+#include "graph/export.h"
 #include "graph/import.h"
 #include "graph/shapes.h"
 

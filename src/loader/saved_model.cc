@@ -100,7 +100,9 @@ bool SavedModel::has_checkpoint() const { return FileExists(checkpoint::IndexPat
 
 std::vector<StartupRun> SavedModel::ImportInto(Graph& graph) const {
   const int first = graph.num_nodes();
-  ImportGraphDef(Parsing(path_, [&] { return ParseGraphDef(meta_graph_.graph_def, file_.owner); }), graph,
+  const MergedField& message = meta_graph_.graph_def;
+  const std::shared_ptr<const void> owner = message.is_copy() ? nullptr : file_.owner;
+  ImportGraphDef(Parsing(path_, [&] { return ParseGraphDef(message.bytes(), owner); }), graph,
                  {.validate_colocation = false});
   graph.Confine(first, folder_);
 
@@ -141,7 +143,7 @@ std::unique_ptr<Session> SavedModel::Load(const std::shared_ptr<Graph>& graph, S
     auto session = std::make_unique<Session>(graph, std::move(config));
     RunStartup(runs, *session, options);
     return session;
-  } catch (const Error&) {
+  } catch (...) {
     const bool was_unlocked = !lock.owns_lock();
     if (was_unlocked) lock.lock();
     // Nodes that another thread added meanwhile must stay, and may use the model's.

@@ -35,10 +35,11 @@ enum SchemaField : uint32_t { kOpDefSummary = 5, kArgDefDescription = 2, kAttrDe
 constexpr int kVisible = 1;
 
 std::string FindText(std::string_view fields, uint32_t field) {
+  std::string_view text;
   for (WireReader reader(fields); reader.Next();) {
-    if (reader.field() == field) return std::string(reader.Bytes());
+    if (reader.field() == field) text = reader.Bytes();
   }
-  return "";
+  return std::string(text);
 }
 
 Part ParsePart(WireReader reader, bool is_attr) {

@@ -1,6 +1,5 @@
-#include <cstring>
-
 #include "proto/attr_value.h"
+#include "proto/merged_field.h"
 #include "proto/tensor_proto.h"
 
 namespace millrace {
@@ -25,14 +24,43 @@ enum Field : uint32_t {
 
 enum FunctionField : uint32_t { kFunctionName = 1, kFunctionAttrs = 2 };
 
-FunctionAttr ParseFunctionAttr(WireReader reader) {
+// Reads the current field of an AttrValue, a message, and merges in the later occurrences of that field up to
+// a value of another kind.
+template <typename Fields>
+Fields ReadMerged(WireReader& reader) {
+  const uint32_t field = reader.field();
+  Fields fields;
+  fields.Read(reader.Message());
+  if (reader.rest().empty()) return fields;
+  for (WireReader ahead = reader; ahead.Next() && (ahead.field() == field || ahead.field() > kFunc);) {
+    if (ahead.field() != field) continue;
+    fields.Read(ahead.Message());
+    reader = ahead;
+  }
+  return fields;
+}
+
+struct RawFields : MergedField {
+  void Read(WireReader reader) { Add(reader.rest()); }
+};
+
+struct FunctionFields {
+  void Read(WireReader reader) {
+    while (reader.Next()) {
+      if (reader.field() == kFunctionName) name = reader.Bytes();
+      if (reader.field() == kFunctionAttrs) attrs.push_back(ParseAttrEntry(reader));
+    }
+  }
+  FunctionAttr Take() { return {std::move(name), AttrMap(std::move(attrs))}; }
+
   std::string name;
   std::vector<AttrMap::Entry> attrs;
-  while (reader.Next()) {
-    if (reader.field() == kFunctionName) name = reader.Bytes();
-    if (reader.field() == kFunctionAttrs) attrs.push_back(ParseAttrEntry(reader));
-  }
-  return {std::move(name), AttrMap(std::move(attrs))};
+};
+
+FunctionAttr ParseFunctionAttr(WireReader reader) {
+  FunctionFields fields;
+  fields.Read(reader);
+  return fields.Take();
 }
 
 void WriteFunctionAttr(WireWriter& writer, uint32_t field, const FunctionAttr& function) {
@@ -48,7 +76,10 @@ void AppendFloats(std::string_view bytes, std::vector<float>& floats) {
   bytes.copy(reinterpret_cast<char*>(floats.data() + before), bytes.size());
 }
 
-AttrValue ParseList(WireReader reader) {
+struct ListFields {
+  void Read(WireReader reader);
+  AttrValue Take();
+
   std::vector<std::string> strings;
   Dims ints;
   std::vector<float> floats;
@@ -57,6 +88,9 @@ AttrValue ParseList(WireReader reader) {
   std::vector<PartialShape> shapes;
   std::vector<Tensor> tensors;
   std::vector<FunctionAttr> functions;
+};
+
+void ListFields::Read(WireReader reader) {
   while (reader.Next()) {
     switch (reader.field()) {
       case kString: strings.emplace_back(reader.Bytes()); break;
@@ -70,6 +104,9 @@ AttrValue ParseList(WireReader reader) {
       default: break;
     }
   }
+}
+
+AttrValue ListFields::Take() {
   AttrValue list = std::move(ints);
   const auto choose = [&](auto& values) {
     if (values.empty()) return;
@@ -114,16 +151,16 @@ AttrValue ParseAttrValue(WireReader reader) {
   AttrValue value;
   while (reader.Next()) {
     switch (reader.field()) {
-      case kList: value = ParseList(reader.Message()); break;
+      case kList: value = ReadMerged<ListFields>(reader).Take(); break;
       case kString: value = reader.Bytes(); break;
       case kInt: value = reader.Int(); break;
       case kFloat: value = reader.Float(); break;
       case kBool: value = reader.Bool(); break;
       case kType: value = static_cast<DType>(reader.Int32()); break;
-      case kShape: value = ParseShape(reader.Message()); break;
-      case kTensor: value = AttrValue::OfTensorProto(reader.Bytes()); break;
+      case kShape: value = ParseShape(ReadMerged<RawFields>(reader).bytes()); break;
+      case kTensor: value = AttrValue::OfTensorProto(ReadMerged<RawFields>(reader).bytes()); break;
       case kPlaceholder: value = AttrValue::OfPlaceholder(std::string(reader.Bytes())); break;
-      case kFunc: value = ParseFunctionAttr(reader.Message()); break;
+      case kFunc: value = ReadMerged<FunctionFields>(reader).Take(); break;
       default: break;
     }
   }

@@ -1,5 +1,6 @@
 #include "proto/bundle_proto.h"
 
+#include "proto/merged_field.h"
 #include "proto/tensor_proto.h"
 
 namespace millrace {
@@ -45,11 +46,13 @@ void WriteSlice(WireWriter& writer, const TensorSlice& slice) {
 
 BundleHeader ParseBundleHeader(WireReader reader) {
   BundleHeader header;
+  MergedField version;
   while (reader.Next()) {
     if (reader.field() == header_field::kNumShards) header.num_shards = reader.Int32();
     if (reader.field() == header_field::kEndianness) header.big_endian = reader.Bool();
-    if (reader.field() == header_field::kVersion) header.version = ParseVersionDef(reader.Message());
+    if (reader.field() == header_field::kVersion) version.Add(reader.Bytes());
   }
+  header.version = ParseVersionDef(version.bytes());
   return header;
 }
 
@@ -61,11 +64,11 @@ void Write(WireWriter& writer, const BundleHeader& header) {
 
 BundleEntry ParseBundleEntry(WireReader reader) {
   BundleEntry entry;
-  PartialShape shape = Dims();
+  MergedField shape_message;
   while (reader.Next()) {
     switch (reader.field()) {
       case entry_field::kDType: entry.dtype = static_cast<DType>(reader.Int32()); break;
-      case entry_field::kShape: shape = ParseShape(reader.Message()); break;
+      case entry_field::kShape: shape_message.Add(reader.Bytes()); break;
       case entry_field::kShard: entry.shard = reader.Int32(); break;
       case entry_field::kOffset: entry.offset = reader.Int(); break;
       case entry_field::kSize: entry.size = reader.Int(); break;
@@ -74,6 +77,7 @@ BundleEntry ParseBundleEntry(WireReader reader) {
       default: break;
     }
   }
+  PartialShape shape = ParseShape(shape_message.bytes());
   Require(shape && IsFullyKnown(*shape), "a saved tensor cannot have the shape {}", shape);
   entry.dims = *std::move(shape);
   return entry;

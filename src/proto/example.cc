@@ -30,7 +30,8 @@ void ForEachEntry(std::string_view example, ExampleField map, FeatureVisitor vis
 
 Feature::Feature(std::string_view message) {
   for (WireReader reader(message); reader.Next();) {
-    if (reader.field() > kInt64List) continue;
+    // Unlike protobuf, TensorFlow's parsing ops take the first of several lists.
+    if (reader.field() > kInt64List || dtype_ != DType::kInvalid) continue;
     dtype_ = reader.field() == kBytesList   ? DType::kString
              : reader.field() == kFloatList ? DType::kF32
                                             : DType::kI64;

@@ -58,12 +58,17 @@ void ParseArgAttrs(WireReader reader, std::map<uint32_t, AttrMap>& arg_attrs) {
   arg_attrs[position] = AttrMap(std::move(attrs));
 }
 
-// Writers put the signature first, so this reads only the start of a function.
 std::string FunctionName(std::string_view bytes) {
-  for (WireReader reader(bytes); reader.Next();) {
-    if (reader.field() == function_field::kSignature) return ParseOpName(reader.Message());
+  MergedField signature;
+  try {
+    for (WireReader reader(bytes); reader.Next();) {
+      if (reader.field() == function_field::kSignature) signature.Add(reader.Bytes());
+    }
+  } catch (const Error&) {
+    // A damaged body matters only to a run that calls the function.
+    if (signature.bytes().empty()) throw;
   }
-  return "";
+  return ParseOpName(signature.bytes());
 }
 
 void AppendLibrary(std::string_view bytes, std::shared_ptr<const void> owner, LibraryDef& library) {
@@ -119,10 +124,11 @@ std::string WithFullType(std::string_view other_fields, std::string_view full_ty
 
 FunctionDef ParseFunctionDef(WireReader reader) {
   FunctionDef function;
+  MergedField signature;
   std::vector<AttrMap::Entry> attrs;
   while (reader.Next()) {
     switch (reader.field()) {
-      case function_field::kSignature: function.signature = ParseOpDef(reader.Message()); break;
+      case function_field::kSignature: signature.Add(reader.Bytes()); break;
       case function_field::kNode: function.nodes.push_back(ParseNodeDef(reader.Message())); break;
       case function_field::kRet: ParseStringEntry(reader, function.ret); break;
       case function_field::kAttr: attrs.push_back(ParseAttrEntry(reader)); break;
@@ -131,6 +137,7 @@ FunctionDef ParseFunctionDef(WireReader reader) {
       default: function.other_fields += reader.Verbatim();
     }
   }
+  function.signature = ParseOpDef(signature.bytes());
   function.attrs = AttrMap(std::move(attrs));
   return function;
 }

@@ -1,5 +1,6 @@
 #include "proto/handle_data.h"
 
+#include "proto/merged_field.h"
 #include "proto/tensor_proto.h"
 
 namespace millrace {
@@ -14,10 +15,14 @@ HandleData ParseHandleData(WireReader reader) {
   HandleData handle;
   while (handle.dtype == DType::kInvalid && reader.Next()) {
     if (reader.field() != kShapeAndType) continue;
+    MergedField shape;
+    bool has_shape = false;
     for (WireReader held = reader.Message(); held.Next();) {
-      if (held.field() == kShape) handle.shape = ParseShape(held.Message());
+      has_shape |= held.field() == kShape;
+      if (held.field() == kShape) shape.Add(held.Bytes());
       if (held.field() == kDType) handle.dtype = static_cast<DType>(held.Int32());
     }
+    if (has_shape) handle.shape = ParseShape(shape.bytes());
   }
   return handle;
 }

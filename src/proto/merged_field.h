@@ -16,6 +16,8 @@ class MergedField {
     }
   }
   std::string_view bytes() const { return joined_.empty() ? first_ : joined_; }
+  // Whether bytes() lies in this object, and not in the message.
+  bool is_copy() const { return !joined_.empty(); }
 
  private:
   std::string_view first_;

@@ -1,5 +1,6 @@
 #include "proto/op_def.h"
 
+#include "proto/merged_field.h"
 #include "proto/wire.h"
 
 namespace millrace {
@@ -61,19 +62,23 @@ void WriteArgDef(WireWriter& writer, uint32_t field, const ArgDef& arg) {
 
 AttrDef ParseAttrDef(WireReader reader) {
   AttrDef attr;
+  MergedField default_value;
+  MergedField allowed_values;
   bool has_minimum = false;
   int64_t minimum = 0;
   while (reader.Next()) {
     switch (reader.field()) {
       case attr_field::kName: attr.name = reader.Bytes(); break;
       case attr_field::kType: attr.type = reader.Bytes(); break;
-      case attr_field::kDefault: attr.default_value = ParseAttrValue(reader.Message()); break;
+      case attr_field::kDefault: default_value.Add(reader.Bytes()); break;
       case attr_field::kHasMinimum: has_minimum = reader.Bool(); break;
       case attr_field::kMinimum: minimum = reader.Int(); break;
-      case attr_field::kAllowed: attr.allowed_values = ParseAttrValue(reader.Message()); break;
+      case attr_field::kAllowed: allowed_values.Add(reader.Bytes()); break;
       default: attr.other_fields += reader.Verbatim();
     }
   }
+  attr.default_value = ParseAttrValue(default_value.bytes());
+  attr.allowed_values = ParseAttrValue(allowed_values.bytes());
   if (has_minimum) attr.minimum = minimum;
   return attr;
 }
@@ -107,6 +112,7 @@ const AttrDef* OpDef::FindAttr(std::string_view attr_name) const {
 
 OpDef ParseOpDef(WireReader reader) {
   OpDef op;
+  MergedField deprecation;
   while (reader.Next()) {
     switch (reader.field()) {
       case op_field::kName: op.name = reader.Bytes(); break;
@@ -114,7 +120,7 @@ OpDef ParseOpDef(WireReader reader) {
       case op_field::kOutput: op.outputs.push_back(ParseArgDef(reader.Message())); break;
       case op_field::kAttr: op.attrs.push_back(ParseAttrDef(reader.Message())); break;
       case op_field::kDescription: op.description = reader.Bytes(); break;
-      case op_field::kDeprecation: op.deprecated_since = ParseDeprecation(reader.Message()); break;
+      case op_field::kDeprecation: deprecation.Add(reader.Bytes()); break;
       case op_field::kIsAggregate: op.is_aggregate = reader.Bool(); break;
       case op_field::kIsStateful: op.is_stateful = reader.Bool(); break;
       case op_field::kIsCommutative: op.is_commutative = reader.Bool(); break;
@@ -124,14 +130,16 @@ OpDef ParseOpDef(WireReader reader) {
       default: op.other_fields += reader.Verbatim();
     }
   }
+  op.deprecated_since = ParseDeprecation(deprecation.bytes());
   return op;
 }
 
 std::string ParseOpName(WireReader reader) {
+  std::string_view name;
   while (reader.Next()) {
-    if (reader.field() == op_field::kName) return std::string(reader.Bytes());
+    if (reader.field() == op_field::kName) name = reader.Bytes();
   }
-  return "";
+  return std::string(name);
 }
 
 void Write(WireWriter& writer, const OpDef& op) {

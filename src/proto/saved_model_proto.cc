@@ -1,6 +1,7 @@
 #include "proto/saved_model_proto.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "proto/tensor_proto.h"
 
@@ -50,18 +51,23 @@ enum : uint32_t { kTensorInfo = 1, kFilename = 2 };
 constexpr const char* kInitSignature = "__saved_model_init_op";
 constexpr const char* kTrainSignature = "__saved_model_train_op";
 
-std::vector<std::string_view> AllOf(WireReader reader, uint32_t field) {
-  std::vector<std::string_view> values;
-  while (reader.Next()) {
-    if (reader.field() == field) values.push_back(reader.Bytes());
+// A repeated field's values, or the pieces of a singular message, which protobuf merges.
+using Occurrences = std::vector<std::string_view>;
+
+Occurrences AllOf(const Occurrences& message, uint32_t field) {
+  Occurrences values;
+  for (const std::string_view piece : message) {
+    for (WireReader reader(piece); reader.Next();) {
+      if (reader.field() == field) values.push_back(reader.Bytes());
+    }
   }
   return values;
 }
 
-// A singular string or message, which is empty where it is absent.
-std::string_view OneOf(WireReader reader, uint32_t field) {
-  const std::vector<std::string_view> values = AllOf(reader, field);
-  return values.empty() ? std::string_view() : values.back();
+// A singular string, which is empty where it is absent.
+std::string TextOf(const Occurrences& message, uint32_t field) {
+  const Occurrences values = AllOf(message, field);
+  return values.empty() ? "" : std::string(values.back());
 }
 
 bool IsCutShort(std::string_view message) {
@@ -73,10 +79,10 @@ bool IsCutShort(std::string_view message) {
   }
 }
 
-void AppendSparseParts(const TensorInfo& whole, std::string_view sparse, std::vector<TensorInfo>& infos) {
+void AppendSparseParts(const TensorInfo& whole, const Occurrences& sparse, std::vector<TensorInfo>& infos) {
   const int64_t rank = whole.shape ? std::ssize(*whole.shape) : kUnknownDim;
   const auto append = [&](const char* part, uint32_t field, DType dtype, const Dims& dims) {
-    infos.push_back({whole.key + part, std::string(OneOf(sparse, field)), dtype, dims});
+    infos.push_back({whole.key + part, TextOf(sparse, field), dtype, dims});
   };
   append(".indices", sparse_field::kIndices, DType::kI64, {kUnknownDim, rank});
   append(".values", sparse_field::kValues, whole.dtype, {kUnknownDim});
@@ -85,41 +91,56 @@ void AppendSparseParts(const TensorInfo& whole, std::string_view sparse, std::ve
 
 void AppendTensorInfo(std::string_view key, WireReader reader, std::vector<TensorInfo>& infos) {
   TensorInfo info{.key = std::string(key)};
-  std::string_view sparse;
-  int parts = 0;
+  std::optional<MergedField> shape;
+  // A name, a sparse tensor or a composite one: whichever comes last.
+  uint32_t kind = info_field::kName;
+  std::vector<WireReader> pieces;
   while (reader.Next()) {
-    switch (reader.field()) {
-      case info_field::kName: info.tensor = reader.Bytes(); break;
-      case info_field::kDType: info.dtype = static_cast<DType>(reader.Int32()); break;
-      case info_field::kShape: info.shape = ParseShape(reader.Message()); break;
-      case info_field::kSparse: sparse = reader.Bytes(); break;
-      case info_field::kComposite:
-        for (WireReader composite = reader.Message(); composite.Next();) {
-          if (composite.field() != info_field::kCompositeParts) continue;
-          AppendTensorInfo(fmt::format("{}.{}", key, parts++), composite.Message(), infos);
-        }
-        break;
-      default: break;
+    const uint32_t field = reader.field();
+    if (field == info_field::kDType) info.dtype = static_cast<DType>(reader.Int32());
+    if (field == info_field::kShape) (shape ? *shape : shape.emplace()).Add(reader.Bytes());
+    if (field != info_field::kName && field != info_field::kSparse && field != info_field::kComposite)
+      continue;
+    if (std::exchange(kind, field) != field) pieces.clear();
+    pieces.push_back(reader.Message());
+  }
+  if (shape) info.shape = ParseShape(shape->bytes());
+  if (kind == info_field::kSparse) {
+    Occurrences sparse;
+    for (const WireReader& piece : pieces) sparse.push_back(piece.rest());
+    return AppendSparseParts(info, sparse, infos);
+  }
+  int parts = 0;
+  for (WireReader& piece : pieces) {
+    if (kind == info_field::kName) info.tensor = piece.rest();
+    while (kind == info_field::kComposite && piece.Next()) {
+      if (piece.field() == info_field::kCompositeParts)
+        AppendTensorInfo(fmt::format("{}.{}", key, parts++), piece.Message(), infos);
     }
   }
-  if (!sparse.empty()) return AppendSparseParts(info, sparse, infos);
   if (parts == 0) infos.push_back(std::move(info));
 }
 
-SignatureDef ParseSignature(WireReader reader) {
-  SignatureDef signature;
-  std::map<std::string_view, std::string_view> defaults;
+// A map's serialized values. Of two entries with one key, the later counts.
+using Map = std::map<std::string_view, std::string_view>;
+
+Map MapOf(WireReader reader, uint32_t field) {
+  Map map;
   while (reader.Next()) {
-    const uint32_t field = reader.field();
-    if (field != signature_field::kInputs && field != signature_field::kOutputs &&
-        field != signature_field::kDefaults) {
-      continue;
-    }
+    if (reader.field() != field) continue;
     const WireReader::Entry entry = reader.MapEntry();
-    if (field == signature_field::kInputs) AppendTensorInfo(entry.key, entry.value, signature.inputs);
-    if (field == signature_field::kOutputs) AppendTensorInfo(entry.key, entry.value, signature.outputs);
-    if (field == signature_field::kDefaults) defaults[entry.key] = entry.value.rest();
+    map[entry.key] = entry.value.rest();
   }
+  return map;
+}
+
+SignatureDef ParseSignature(std::string_view bytes) {
+  SignatureDef signature;
+  for (const auto& [key, info] : MapOf(bytes, signature_field::kInputs))
+    AppendTensorInfo(key, info, signature.inputs);
+  for (const auto& [key, info] : MapOf(bytes, signature_field::kOutputs))
+    AppendTensorInfo(key, info, signature.outputs);
+  Map defaults = MapOf(bytes, signature_field::kDefaults);
   for (TensorInfo& input : signature.inputs) {
     if (defaults.contains(input.key)) input.default_value = ParseTensor(defaults[input.key]);
   }
@@ -130,29 +151,27 @@ SignatureDef ParseSignature(WireReader reader) {
   return signature;
 }
 
-SaverDef ParseSaver(std::string_view bytes) {
-  return {std::string(OneOf(bytes, saver_field::kFilenameTensor)),
-          std::string(OneOf(bytes, saver_field::kRestoreOp))};
+std::optional<SaverDef> ParseSaver(const Occurrences& message) {
+  SaverDef saver = {TextOf(message, saver_field::kFilenameTensor), TextOf(message, saver_field::kRestoreOp)};
+  return saver.restore_op.empty() ? std::nullopt : std::optional(std::move(saver));
 }
 
 AssetFile ParseAsset(std::string_view bytes) {
-  return {std::string(OneOf(OneOf(bytes, asset_field::kTensorInfo), info_field::kName)),
-          std::string(OneOf(bytes, asset_field::kFilename))};
+  return {TextOf(AllOf({bytes}, asset_field::kTensorInfo), info_field::kName),
+          TextOf({bytes}, asset_field::kFilename)};
 }
 
-using Collections = std::map<std::string_view, std::string_view>;
-
-std::vector<std::string_view> Collected(Collections& collections, std::string_view name, uint32_t kind) {
-  return AllOf(OneOf(collections[name], kind), collection_field::kListValue);
+Occurrences Collected(Map& collections, std::string_view name, uint32_t kind) {
+  return AllOf(AllOf({collections[name]}, kind), collection_field::kListValue);
 }
 
-std::vector<std::string> InitOps(const MetaGraphDef& meta_graph, Collections& collections) {
+std::vector<std::string> InitOps(const MetaGraphDef& meta_graph, Map& collections) {
   if (const auto found = meta_graph.signatures.find(kInitSignature); found != meta_graph.signatures.end()) {
     std::vector<std::string> ops;
     for (const TensorInfo& output : found->second.outputs) ops.push_back(output.tensor);
     return ops;
   }
-  std::vector<std::string_view> ops = Collected(collections, "saved_model_main_op", collection_field::kNodes);
+  Occurrences ops = Collected(collections, "saved_model_main_op", collection_field::kNodes);
   if (ops.empty()) ops = Collected(collections, "legacy_init_op", collection_field::kNodes);
   return {ops.begin(), ops.end()};
 }
@@ -161,29 +180,18 @@ std::vector<std::string> InitOps(const MetaGraphDef& meta_graph, Collections& co
 
 MetaGraphDef ParseMetaGraphDef(WireReader reader) {
   MetaGraphDef meta_graph;
-  Collections collections;
-  while (reader.Next()) {
-    switch (reader.field()) {
-      case meta_graph_field::kGraph: meta_graph.graph_def = reader.Bytes(); break;
-      case meta_graph_field::kSaver: meta_graph.saver = ParseSaver(reader.Bytes()); break;
-      case meta_graph_field::kAssets: meta_graph.assets.push_back(ParseAsset(reader.Bytes())); break;
-      case meta_graph_field::kCollections: {
-        const WireReader::Entry entry = reader.MapEntry();
-        collections[entry.key] = entry.value.rest();
-        break;
-      }
-      case meta_graph_field::kSignatures: {
-        const WireReader::Entry entry = reader.MapEntry();
-        meta_graph.signatures[std::string(entry.key)] = ParseSignature(entry.value);
-        break;
-      }
-      default: break;
-    }
-  }
-  if (meta_graph.saver && meta_graph.saver->restore_op.empty()) meta_graph.saver.reset();
+  const Occurrences message = {reader.rest()};
+  for (const std::string_view piece : AllOf(message, meta_graph_field::kGraph))
+    meta_graph.graph_def.Add(piece);
+  meta_graph.saver = ParseSaver(AllOf(message, meta_graph_field::kSaver));
+  for (const auto& [name, signature] : MapOf(reader, meta_graph_field::kSignatures))
+    meta_graph.signatures[std::string(name)] = ParseSignature(signature);
+  for (const std::string_view asset : AllOf(message, meta_graph_field::kAssets))
+    meta_graph.assets.push_back(ParseAsset(asset));
+  Map collections = MapOf(reader, meta_graph_field::kCollections);
   if (meta_graph.assets.empty()) {
     for (const std::string_view any : Collected(collections, "saved_model_assets", collection_field::kAnys)) {
-      meta_graph.assets.push_back(ParseAsset(OneOf(any, collection_field::kAnyValue)));
+      meta_graph.assets.push_back(ParseAsset(TextOf({any}, collection_field::kAnyValue)));
     }
   }
   meta_graph.init_ops = InitOps(meta_graph, collections);
@@ -196,9 +204,8 @@ MetaGraphDef ParseMetaGraphDef(WireReader reader) {
 std::vector<TaggedMetaGraph> ParseSavedModel(std::string_view file) {
   if (IsCutShort(file)) Fail(Code::kOutOfRange, "it ends in the middle of a field");
   std::vector<TaggedMetaGraph> meta_graphs;
-  for (const std::string_view bytes : AllOf(file, saved_model_field::kMetaGraphs)) {
-    const std::vector<std::string_view> tags =
-        AllOf(OneOf(bytes, meta_graph_field::kInfo), meta_graph_field::kInfoTags);
+  for (const std::string_view bytes : AllOf({file}, saved_model_field::kMetaGraphs)) {
+    const Occurrences tags = AllOf(AllOf({bytes}, meta_graph_field::kInfo), meta_graph_field::kInfoTags);
     meta_graphs.push_back({{tags.begin(), tags.end()}, bytes});
   }
   return meta_graphs;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "proto/merged_field.h"
 #include "proto/wire.h"
 
 namespace millrace {
@@ -42,8 +43,8 @@ struct AssetFile {
 
 // What a load needs of a MetaGraphDef. The object graph and most collections are never parsed.
 struct MetaGraphDef {
-  // Points into the message's bytes.
-  std::string_view graph_def;
+  // May point into the message's bytes.
+  MergedField graph_def;
   std::map<std::string, SignatureDef> signatures;
   std::optional<SaverDef> saver;
   std::vector<AssetFile> assets;

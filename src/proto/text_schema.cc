@@ -4,7 +4,8 @@
 #include <charconv>
 #include <map>
 
-#include "base/dtype.h"
+#include "base/ascii.h"
+#include "proto/op_def.h"
 
 namespace millrace {
 namespace {
@@ -110,35 +111,33 @@ Fields ReadFields() {
 
 std::map<std::string, int, std::less<>> ListEnumValues() {
   constexpr int kLastDType = 30;
-  constexpr int kRefOffset = 100;
   std::map<std::string, int, std::less<>> values = {
       {"LEGACY", 0},  {"V1", 1},   {"V2", 2},    {"DEFAULT_VISIBILITY", 0},
       {"VISIBLE", 1}, {"SKIP", 2}, {"HIDDEN", 3}};
   for (int number = 0; number <= kLastDType; ++number) {
     const auto dtype = static_cast<DType>(number);
-    std::string name = dtype == DType::kF32   ? "float"
-                       : dtype == DType::kF64 ? "double"
-                       : dtype == DType::kF16 ? "half"
-                                              : ToString(dtype);
-    for (char& letter : name) {
-      if (letter >= 'a' && letter <= 'z') letter += 'A' - 'a';
-    }
-    values["DT_" + name] = number;
-    values["DT_" + name + "_REF"] = number + kRefOffset;
+    const std::string name = dtype == DType::kF32   ? "float"
+                             : dtype == DType::kF64 ? "double"
+                             : dtype == DType::kF16 ? "half"
+                                                    : ToString(dtype);
+    values["DT_" + AsciiUpper(name)] = number;
+    values["DT_" + AsciiUpper(name) + "_REF"] = static_cast<int>(EncodeRefType({dtype, true}));
   }
   return values;
 }
 
 }  // namespace
 
+// The tables are never destroyed, since other threads may still load models while the process exits.
+
 std::optional<TextField> FindTextField(std::string_view message, std::string_view name) {
-  static const Fields fields = ReadFields();
+  static const Fields& fields = *new Fields(ReadFields());
   const auto found = fields.find({message, name});
   return found != fields.end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::optional<int> FindEnumValue(std::string_view name) {
-  static const auto values = ListEnumValues();
+  static const auto& values = *new auto(ListEnumValues());
   const auto found = values.find(name);
   return found != values.end() ? std::optional(found->second) : std::nullopt;
 }

@@ -1,5 +1,6 @@
 #include "service/devices.h"
 
+#include "base/ascii.h"
 #include "base/name_list.h"
 #include "devices/discovery.h"
 
@@ -46,10 +47,7 @@ std::string Devices::Open(const std::string& type) {
 }
 
 std::vector<int> Devices::FindFrom(std::string_view name) {
-  std::string wanted(name);
-  for (char& letter : wanted) {
-    if (letter >= 'a' && letter <= 'z') letter += 'A' - 'a';
-  }
+  const std::string wanted = AsciiUpper(std::string(name));
   const std::string type = wanted.substr(0, wanted.find(':'));
   const std::string reason = Open(type);
   std::vector<int> numbers;

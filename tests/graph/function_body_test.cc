@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "graph/import.h"
+#include "graph/export.h"
 #include "graph/shapes.h"
 
 namespace millrace {

@@ -3,7 +3,9 @@
 #include <random>
 
 #include "proto/config_proto.h"
+#include "proto/example.h"
 #include "proto/graph_def.h"
+#include "proto/saved_model_proto.h"
 #include "proto/tensor_proto.h"
 
 namespace millrace {
@@ -85,6 +87,62 @@ TEST(Wire, JoinedMessagesMerge) {
   EXPECT_EQ(joined.versions.min_consumer, 12);
   EXPECT_EQ(ParseTensor(TensorProtoWith(DType::kI32, {2}, "") + TensorProtoWith(DType::kI32, {3}, "")).dims(),
             (Dims{2, 3}));
+}
+
+std::string Field(uint32_t field, const std::string& bytes) {
+  WireWriter writer;
+  writer.Bytes(field, bytes);
+  return writer.Take();
+}
+
+TEST(Wire, JoinedAttrValuesMergeUntilTheKindChanges) {
+  const auto joined = [](const std::vector<AttrValue>& values) {
+    std::string bytes;
+    for (const AttrValue& value : values) bytes += Serialize(value) + Field(99, "unknown");
+    return ParseAttrValue(bytes);
+  };
+  EXPECT_EQ(joined({Dims{1}, Dims{2}, Dims{3}}).Ints(), (Dims{1, 2, 3}));
+  EXPECT_EQ(joined({Dims{1}, 5, Dims{2}, Dims{3}}).Ints(), (Dims{2, 3}));
+  EXPECT_EQ(joined({Dims{1}, Dims{2}, 5}).Int(), 5);
+  EXPECT_EQ(joined({PartialShape(Dims{2}), PartialShape(Dims{3})}).Shape(), (Dims{2, 3}));
+  EXPECT_EQ(ToString(joined({FunctionAttr{"f", {{"a", 1}}}, FunctionAttr{"", {{"b", 2}}}})), "f[a=1, b=2]");
+  const std::string tensor = Field(8, TensorProtoWith(DType::kI32, {2}, "\x38\x01")) + Field(8, "\x38\x02");
+  EXPECT_EQ(ParseAttrValue(tensor).AsTensor().ToInts(), (Dims{1, 2}));
+}
+
+TEST(Wire, JoinedFunctionsMergeTheirSignatures) {
+  const std::string bytes = Serialize(FunctionDef{{.name = "old", .inputs = {{.name = "x"}}}}) +
+                            Serialize(FunctionDef{{.name = "new", .inputs = {{.name = "y"}}}});
+  const OpDef signature = ParseFunctionDef(bytes).signature;
+  EXPECT_EQ(signature.name, "new");
+  EXPECT_EQ(signature.inputs.size(), 2);
+  EXPECT_EQ(SerializedFunction::Of(bytes).name, "new");
+}
+
+TEST(Wire, JoinedMetaGraphsMergeAndTheLaterEntryOfAMapCounts) {
+  const auto input = [](const std::string& tensor) {
+    return Field(1, Field(1, "x") + Field(2, Field(1, tensor)));
+  };
+  const std::string bytes = Field(1, Field(4, "serve")) + Field(2, Serialize(GraphDef{{{"a"}}})) +
+                            Field(3, Field(3, "restore")) + Field(1, Field(4, "gpu")) +
+                            Field(2, Serialize(GraphDef{{{"b"}}})) + Field(3, Field(1, "file:0")) +
+                            Field(5, Field(1, "call") + Field(2, input("a:0") + input("b:0")));
+  EXPECT_EQ(ParseSavedModel(Field(2, bytes)).at(0).tags, (std::vector<std::string>{"serve", "gpu"}));
+  const MetaGraphDef meta_graph = ParseMetaGraphDef(bytes);
+  EXPECT_EQ(ParseGraphDef(meta_graph.graph_def.bytes()).nodes.size(), 2);
+  const SaverDef saver = meta_graph.saver.value_or(SaverDef());
+  EXPECT_EQ(saver.restore_op + " " + saver.filename_tensor, "restore file:0");
+  const std::vector<TensorInfo>& inputs = meta_graph.signatures.at("call").inputs;
+  ASSERT_EQ(inputs.size(), 1);
+  EXPECT_EQ(inputs[0].tensor, "b:0");
+}
+
+TEST(Example, AFeatureWithSeveralListsHoldsTheFirst) {
+  const std::string bytes = Field(3, "\x08\x07") + Field(3, "\x08\x01\x08\x02");
+  const Feature feature(bytes);
+  const Tensor values(DType::kI64, {feature.size()});
+  feature.CopyTo(values, 0);
+  EXPECT_EQ(values.ToInts(), Dims{7});
 }
 
 TEST(AttrValue, AHugeFilledTensorIsNotDecodedUnasked) {

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace millrace {
+
+NodeDef ToNodeDef(const Node& node);
+GraphDef ToGraphDef(const Graph& graph);
+
+}  // namespace millrace
