@@ -1,33 +1,23 @@
 #include "checkpoint/index.h"
 
-#include <algorithm>
-
 #include "base/files.h"
 #include "checkpoint/table.h"
+#include "proto/versions.h"
 
 namespace millrace::checkpoint {
 namespace {
 
 constexpr int kFormatVersion = 1;
 
-int ParseShardCount(std::string_view bytes) {
-  const BundleHeader header = ParseBundleHeader(bytes);
-  if (header.big_endian) Fail(Code::kUnimplemented, "it was written on a big-endian machine");
-  if (header.version.min_consumer > kFormatVersion) {
-    Fail(Code::kUnimplemented, "it needs version {} of the format, and this is version {}",
-         header.version.min_consumer, kFormatVersion);
-  }
-  if (std::ranges::count(header.version.bad_consumers, kFormatVersion) > 0)
-    Fail(Code::kUnimplemented, "its writer forbids version {} of the format to read it", kFormatVersion);
-  return header.num_shards;
-}
-
-Index ParseIndex(std::string_view file) {
+Index ParseIndex(std::string_view file, VersionDef& version) {
   Index index;
   bool has_header = false;
   ReadTable(file, [&](const std::string& key, std::string_view value) {
     if (key.empty()) {
-      index.num_shards = ParseShardCount(value);
+      const BundleHeader header = ParseBundleHeader(value);
+      index.num_shards = header.num_shards;
+      index.big_endian = header.big_endian;
+      version = header.version;
       has_header = true;
       return;
     }
@@ -71,18 +61,21 @@ Index ReadIndex(const std::string& prefix) {
          path);
   }
   const std::string file = ReadFile(path);
+  Index index;
+  VersionDef version;
   try {
-    return ParseIndex(file);
+    index = ParseIndex(file, version);
   } catch (const Error& error) {
     Fail(error.code() == Code::kInvalidArgument ? Code::kDataLoss : error.code(), "cannot read {}: {}", path,
          error.message());
   }
+  RequireReadable(version, kFormatVersion, path);
+  return index;
 }
 
 void WriteIndex(const std::string& prefix, const Index& index) {
   std::map<std::string, std::string> table;
-  table[""] =
-      Serialize(BundleHeader{.num_shards = index.num_shards, .version = {.producer = kFormatVersion}});
+  table[""] = Serialize(BundleHeader{index.num_shards, index.big_endian, {.producer = kFormatVersion}});
   for (const auto& [key, entry] : index.entries) table.emplace_hint(table.end(), key, Serialize(entry));
   WriteFile(IndexPath(prefix), WriteTable(table));
 }

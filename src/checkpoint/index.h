@@ -11,6 +11,8 @@ namespace millrace::checkpoint {
 // A checkpoint is PREFIX.index, which holds this, and the shards PREFIX.data-00000-of-0000N with the bytes.
 struct Index {
   int num_shards = 0;
+  // The byte order of the numbers in the shards.
+  bool big_endian = false;
   // By a tensor's name, or by the key of one of its slices.
   std::map<std::string, BundleEntry, std::less<>> entries;
 
@@ -21,7 +23,7 @@ struct Index {
 std::string IndexPath(std::string_view prefix);
 std::string ShardPath(std::string_view prefix, int shard, int num_shards);
 
-// Throws NOT_FOUND or DATA_LOSS.
+// Throws NOT_FOUND, DATA_LOSS, or INVALID_ARGUMENT for a later version of the format.
 Index ReadIndex(const std::string& prefix);
 // Replaces any earlier index in one step.
 void WriteIndex(const std::string& prefix, const Index& index);

@@ -18,10 +18,17 @@ constexpr int64_t kPieceSize = 3 << 16;
 // Less than this takes about as long to read as the pool takes to start.
 constexpr int64_t kLeastParallelBytes = 1 << 20;
 
+// The two parts of a complex number keep their places.
+void ReverseByteOrder(const Tensor& tensor) {
+  const size_t width = ElementSize(RealPartType(tensor.dtype()));
+  for (size_t at = 0; at < tensor.byte_size(); at += width)
+    std::reverse(tensor.bytes() + at, tensor.bytes() + at + width);
+}
+
 // Reads many entries at once, in parallel and straight into their tensors.
 class Batch {
  public:
-  Batch(const std::string& prefix, int num_shards) : prefix_(prefix), num_shards_(num_shards) {}
+  Batch(const std::string& prefix, const Index& index) : prefix_(prefix), index_(index) {}
 
   // The tensor gets its elements in Run.
   Tensor Add(std::string_view name, const BundleEntry& entry) {
@@ -76,7 +83,8 @@ class Batch {
 
   const InputFile& Shard(int shard) {
     auto found = shards_.find(shard);
-    if (found == shards_.end()) found = shards_.emplace(shard, ShardPath(prefix_, shard, num_shards_)).first;
+    if (found == shards_.end())
+      found = shards_.emplace(shard, ShardPath(prefix_, shard, index_.num_shards)).first;
     return found->second;
   }
 
@@ -103,18 +111,19 @@ class Batch {
     uint32_t crc = 0;
     if (item.tensor.dtype() == DType::kString) {
       crc = DecodeStrings({reinterpret_cast<const char*>(item.raw.bytes()), item.raw.byte_size()},
-                          item.tensor.values<TString>());
+                          item.tensor.values<TString>(), index_.big_endian);
     } else {
       for (size_t i = item.first_piece; i < item.last_piece; ++i) {
         crc = JoinCrcs(crc, pieces_[i].crc, pieces_[i].bytes.size());
       }
     }
     if (MaskCrc(crc) != item.entry->masked_crc) Fail(Code::kDataLoss, "its checksum does not match");
+    if (index_.big_endian && item.tensor.dtype() != DType::kString) ReverseByteOrder(item.tensor);
     if (item.tensor.dtype() == DType::kBool) NormalizeBools(item.tensor);
   }
 
   const std::string& prefix_;
-  int num_shards_;
+  const Index& index_;
   std::map<int, InputFile> shards_;
   std::vector<Item> items_;
   std::vector<Piece> pieces_;
@@ -206,7 +215,7 @@ const BundleEntry& Reader::Get(std::string_view name) const {
 
 std::vector<Tensor> Reader::Read(std::span<const Request> requests, const Workers& workers) const {
   const SharingHugePages sharing;
-  Batch batch(prefix_, index_.num_shards);
+  Batch batch(prefix_, index_);
   std::vector<Assembly> assemblies;
   assemblies.reserve(requests.size());
   for (const Request& request : requests) assemblies.push_back(Plan(*this, request, batch));

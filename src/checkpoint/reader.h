@@ -22,7 +22,7 @@ struct Request {
 // Reads a checkpoint in TensorFlow's format. Safe from many threads.
 class Reader {
  public:
-  // Reads the index only. Throws NOT_FOUND or DATA_LOSS.
+  // Reads the index only. Throws as ReadIndex does.
   explicit Reader(std::string prefix) : prefix_(std::move(prefix)), index_(ReadIndex(prefix_)) {}
 
   const std::string& prefix() const { return prefix_; }

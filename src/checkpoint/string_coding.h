@@ -15,6 +15,6 @@ namespace millrace::checkpoint {
 
 uint32_t EncodeStrings(std::span<const TString> strings, std::string& bytes);
 // Throws DATA_LOSS.
-uint32_t DecodeStrings(std::string_view bytes, std::span<TString> strings);
+uint32_t DecodeStrings(std::string_view bytes, std::span<TString> strings, bool big_endian);
 
 }  // namespace millrace::checkpoint

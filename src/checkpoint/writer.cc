@@ -66,7 +66,7 @@ void Save(const std::string& prefix, std::span<const SavedTensor> tensors) {
   shard.Commit();
   try {
     Publish(prefix, std::move(index), {&staged, 1});
-  } catch (const Error&) {
+  } catch (...) {
     unlink(staged.c_str());
     throw;
   }
@@ -77,6 +77,9 @@ void Merge(std::span<const std::string> parts, const std::string& prefix) {
   std::vector<std::string> shards;
   for (const std::string& part : parts) {
     Index index = ReadIndex(part);
+    if (&part == parts.data()) merged.big_endian = index.big_endian;
+    Require(index.big_endian == merged.big_endian, "{} and {} differ in byte order, and cannot be merged",
+            parts[0], part);
     std::map<int, int> renumbered;
     for (auto& [key, entry] : index.entries) {
       if (entry.slices.empty()) {

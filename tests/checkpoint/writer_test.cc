@@ -8,7 +8,11 @@
 #include <filesystem>
 #include <numeric>
 
+#include "base/files.h"
+#include "checkpoint/crc32c.h"
 #include "checkpoint/reader.h"
+#include "checkpoint/table.h"
+#include "support/errors.h"
 
 namespace {
 // The process ends before this many more changes to a folder, as a killed one would.
@@ -32,7 +36,7 @@ extern "C" int unlink(const char* path) noexcept {
 namespace millrace::checkpoint {
 namespace {
 
-class Checkpoint : public testing::Test {
+class Checkpoint : public ::testing::Test {
  protected:
   void SetUp() override { ASSERT_NE(mkdtemp(folder_.data()), nullptr); }
   void TearDown() override { std::filesystem::remove_all(folder_); }
@@ -78,7 +82,7 @@ class Checkpoint : public testing::Test {
   }
 
  private:
-  std::string folder_ = testing::TempDir() + "/checkpoint-XXXXXX";
+  std::string folder_ = ::testing::TempDir() + "/checkpoint-XXXXXX";
 };
 
 TEST_F(Checkpoint, StaysWholeWhereverASaveIsKilled) {
@@ -148,6 +152,47 @@ TEST_F(Checkpoint, RefusesAnIndexThatLies) {
     lie(index.entries["x"]);
     WriteIndex(Path(), index);
     EXPECT_THROW(Reader(Path()).Read("x"), Error) << &lie - lies;
+  }
+}
+
+TEST_F(Checkpoint, OneFromABigEndianMachineIsReadAndMerged) {
+  using namespace std::string_literals;
+  Index index = {.num_shards = 1, .big_endian = true};
+  std::string shard;
+  const auto add = [&](const char* name, DType dtype, int64_t size, const std::string& bytes, uint32_t crc) {
+    index.Add(name, {dtype, {size}, 0, std::ssize(shard), std::ssize(bytes), MaskCrc(crc)});
+    shard += bytes;
+  };
+  const std::string one_and_two = "\x3f\x80\0\0\x40\0\0\0"s;
+  add("floats", DType::kF32, 2, one_and_two, Crc32c(one_and_two));
+  add("complex", DType::kC64, 1, one_and_two, Crc32c(one_and_two));
+  add("shorts", DType::kI16, 1, "\1\2", Crc32c("\1\2"));
+  const uint32_t lengths_crc = Crc32c("\0\0\0\1\0\0\0\2"s);
+  std::string text;
+  for (const int shift : {24, 16, 8, 0}) text += static_cast<char>(MaskCrc(lengths_crc) >> shift);
+  text += "abc";
+  add("strings", DType::kString, 2, "\1\2" + text, Crc32c(text, lengths_crc));
+  add("none", DType::kString, 0, "", 0);
+  WriteFile(ShardPath(Path("big"), 0, 1), shard);
+  WriteIndex(Path("big"), index);
+
+  SaveShards(1, 1);
+  EXPECT_TRUE(testing::FailsWith(Code::kInvalidArgument, "byte order", [&] {
+    Merge(std::vector{Path("big"), Path()}, Path("mixed"));
+  }));
+  Merge(std::vector{Path("big")}, Path("merged"));
+  const Reader reader(Path("merged"));
+  EXPECT_EQ(reader.Read("floats").ToInts(), (Dims{1, 2}));
+  EXPECT_EQ(reader.Read("complex").item<std::complex<float>>(), std::complex<float>(1, 2));
+  EXPECT_EQ(reader.Read("shorts").IntAt(0), 258);
+  EXPECT_EQ(Summarize(reader.Read("strings")), "[a bc]");
+  EXPECT_EQ(reader.Read("none").dims(), Dims{0});
+}
+
+TEST_F(Checkpoint, AVersionThatExcludesThisReaderIsAnInvalidArgument) {
+  for (const VersionDef& version : {VersionDef{2, 2}, VersionDef{1, 0, {1}}, VersionDef{-1}}) {
+    WriteFile(IndexPath(Path()), WriteTable({{"", Serialize(BundleHeader{1, false, version})}}));
+    EXPECT_TRUE(testing::FailsWith(Code::kInvalidArgument, "version", [&] { ReadIndex(Path()); }));
   }
 }
 
