@@ -44,6 +44,8 @@ Code CodeOfErrno(int number) {
     case ENODEV:
     case ENXIO:
     case ESRCH: return Code::kNotFound;
+    case EADDRNOTAVAIL:
+    case EALREADY:
     case EEXIST: return Code::kAlreadyExists;
     case EPERM:
     case EACCES:
@@ -52,26 +54,66 @@ Code CodeOfErrno(int number) {
     case EDQUOT:
     case ENOMEM:
     case EMFILE:
+    case EMLINK:
+    case ENODATA:
+    case ENOSR:
+    case EUSERS:
+    case ENOBUFS:
     case ENFILE: return Code::kResourceExhausted;
     case EISDIR:
     case ENOTDIR:
     case ENOTEMPTY:
     case EBADF:
+    case ECHILD:
+    case ENOTBLK:
+    case ETXTBSY:
+    case EPIPE:
+    case EADDRINUSE:
+    case EISCONN:
+    case ENOTCONN:
+    case ESHUTDOWN:
     case EBUSY: return Code::kFailedPrecondition;
     case EINVAL:
     case ENAMETOOLONG:
     case E2BIG:
+    case EFAULT:
+    case ENOTTY:
+    case ESPIPE:
+    case ENOSTR:
+    case EILSEQ:
+    case ENOTSOCK:
+    case EDESTADDRREQ:
+    case EPROTOTYPE:
+    case ENOPROTOOPT:
     case EDOM: return Code::kInvalidArgument;
     case EFBIG:
     case EOVERFLOW:
     case ERANGE: return Code::kOutOfRange;
+    case ETIME:
     case ETIMEDOUT: return Code::kDeadlineExceeded;
     case ENOSYS:
+    case EXDEV:
+    case EPROTONOSUPPORT:
+    case ESOCKTNOSUPPORT:
+    case EPFNOSUPPORT:
+    case EAFNOSUPPORT:
     case ENOTSUP: return Code::kUnimplemented;
     case EAGAIN:
     case EINTR:
     case ECONNREFUSED:
+    case ENOLCK:
+    case ENONET:
+    case ENOLINK:
+    case ENETDOWN:
+    case ENETUNREACH:
+    case ENETRESET:
+    case EHOSTDOWN:
+    case EHOSTUNREACH:
+    case ECONNABORTED:
     case ECONNRESET: return Code::kUnavailable;
+    case ECANCELED: return Code::kCancelled;
+    case EDEADLK:
+    case ESTALE: return Code::kAborted;
     default: return Code::kUnknown;
   }
 }

@@ -125,6 +125,8 @@ void millrace_run(millrace_model* model, const char* signature, const char* cons
       given.push_back({names[given.size()], ShareTensor(input)});
     std::vector<Tensor> results =
         model->model.Run(called, given, NamesOf(output_names, num_outputs, called.outputs));
-    for (int i = 0; i < num_outputs; ++i) outputs[i] = NewTensor(std::move(results[i]));
+    std::vector<std::unique_ptr<TF_Tensor>> made(num_outputs);
+    for (int i = 0; i < num_outputs; ++i) made[i].reset(NewTensor(std::move(results[i])));
+    for (int i = 0; i < num_outputs; ++i) outputs[i] = made[i].release();
   });
 }

@@ -24,4 +24,3 @@ void TF_RegisterFilesystemPlugin(const char* plugin_filename, TF_Status* status)
 TF_Buffer TF_GetOpList(TF_Library* /*lib_handle*/) { return {}; }
 void TF_DeleteLibraryHandle(TF_Library* /*lib_handle*/) {}
 void TF_DeletePluggableDeviceLibraryHandle(TF_Library* /*lib_handle*/) {}
-void TF_RegisterLogListener(void (* /*listener*/)(const char*)) {}

@@ -62,9 +62,11 @@ TF_Tensor* RunInPlace(const TF_Tensor& input, RunFunction run) {
 
 // Passes a client's inputs to `run`, and its results back: all of them, or nulls. The outputs are written
 // last, since a client may pass one array as both.
-void RunWithTensors(std::span<TF_Tensor* const> inputs, std::span<TF_Tensor*> outputs, RunFunction run) {
+void RunWithTensors(TF_Tensor* const* input_values, int num_inputs, std::span<TF_Tensor*> outputs,
+                    RunFunction run) {
   size_t made = 0;
   try {
+    const std::span<TF_Tensor* const> inputs = ArrayOf(input_values, num_inputs);
     if (inputs.size() == 1 && outputs.size() == 1 && IsFitForCore(inputs[0])) {
       outputs[0] = RunInPlace(*inputs[0], run);
       return;
@@ -179,8 +181,7 @@ void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options, const TF_O
                               values, fetches, targets, results);
     if (run_metadata != nullptr) FillBuffer(run_metadata, metadata);
   };
-  Guard(status,
-        [&] { RunWithTensors(ArrayOf(input_values, ninputs), ArrayOf(output_values, noutputs), run); });
+  Guard(status, [&] { RunWithTensors(input_values, ninputs, ArrayOf(output_values, noutputs), run); });
 }
 
 void TF_SessionPRunSetup(TF_Session* session, const TF_Output* inputs, int ninputs, const TF_Output* outputs,
@@ -208,8 +209,7 @@ void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* in
               NodesOf(target_opers, ntargets), results);
     CountOffPart(*session, handle, int64_t{ninputs} + noutputs + ntargets);
   };
-  Guard(status,
-        [&] { RunWithTensors(ArrayOf(input_values, ninputs), ArrayOf(output_values, noutputs), run); });
+  Guard(status, [&] { RunWithTensors(input_values, ninputs, ArrayOf(output_values, noutputs), run); });
 }
 
 void TF_DeletePRunHandle(const char* handle) { delete[] handle; }

@@ -1,9 +1,7 @@
-// TF_Status and TF_Buffer.
+// TF_Status.
 
 #include "capi/status.h"
 
-#include <cstdlib>
-#include <memory>
 #include <system_error>
 
 #include "tensorflow/c/c_api.h"
@@ -30,20 +28,6 @@ void SetStatusFromCurrentError(TF_Status* status) noexcept {
   }
 }
 
-void FillBuffer(TF_Buffer* buffer, std::string_view bytes) {
-  Require(Deref(buffer, "buffer").data == nullptr, "Passing non-empty TF_Buffer is invalid.");
-  auto* copy = static_cast<char*>(std::malloc(bytes.size() + 1));
-  if (copy == nullptr) throw std::bad_alloc();
-  copy[bytes.copy(copy, bytes.size())] = '\0';
-  *buffer = {copy, bytes.size(), [](void* data, size_t /*length*/) { std::free(data); }};
-}
-
-TF_Buffer* NewBuffer(std::string_view bytes) {
-  auto buffer = std::make_unique<TF_Buffer>();
-  FillBuffer(buffer.get(), bytes);
-  return buffer.release();
-}
-
 }  // namespace millrace::capi
 
 using namespace millrace;
@@ -61,9 +45,13 @@ void TF_SetStatus(TF_Status* status, TF_Code code, const char* message) {
 }
 
 void TF_SetStatusFromIOError(TF_Status* status, int error_code, const char* context) {
-  Guard(status, [&] {
-    Fail(CodeOfErrno(error_code), "{}; {}", TextOf(context), std::generic_category().message(error_code));
-  });
+  // Guard would clear the status first, and the context may be its message.
+  try {
+    SetStatus(status, CodeOfErrno(error_code),
+              fmt::format("{}; {}", TextOf(context), std::generic_category().message(error_code)));
+  } catch (...) {
+    SetStatusFromCurrentError(status);
+  }
 }
 
 void TF_SetPayload(TF_Status* status, const char* key, const char* value) {
@@ -74,18 +62,3 @@ void TF_SetPayload(TF_Status* status, const char* key, const char* value) {
 void TF_ForEachPayload(const TF_Status* status, TF_PayloadVisitor visitor, void* capture) {
   for (const auto& [key, value] : status->payloads) visitor(key.c_str(), value.c_str(), capture);
 }
-
-TF_Buffer* TF_NewBuffer() { return new (std::nothrow) TF_Buffer(); }
-
-TF_Buffer* TF_NewBufferFromString(const void* proto, size_t proto_len) {
-  return Guard(nullptr, [&] { return NewBuffer(BytesOf(proto, proto_len)); });
-}
-
-void TF_DeleteBuffer(TF_Buffer* buffer) {
-  if (buffer != nullptr && buffer->data_deallocator != nullptr) {
-    buffer->data_deallocator(const_cast<void*>(buffer->data), buffer->length);
-  }
-  delete buffer;
-}
-
-TF_Buffer TF_GetBuffer(TF_Buffer* buffer) { return *buffer; }

@@ -1,4 +1,4 @@
-// TF_Tensor and TF_TString.
+// TF_Tensor.
 
 #include "capi/tensor.h"
 
@@ -157,14 +157,3 @@ void TF_TensorBitcastFrom(const TF_Tensor* from, TF_DataType type, TF_Tensor* to
 void TF_TensorFromProto(const TF_Buffer* from, TF_Tensor* to, TF_Status* status) {
   Guard(status, [&] { Deref(to, "tensor") = {ParseTensor(BytesOf(from))}; });
 }
-
-void TF_StringInit(TF_TString* string) { TF_TString_Init(string); }
-void TF_StringCopy(TF_TString* dst, const char* src, size_t size) { TF_TString_Copy(dst, src, size); }
-void TF_StringAssignView(TF_TString* dst, const char* src, size_t size) {
-  TF_TString_AssignView(dst, src, size);
-}
-const char* TF_StringGetDataPointer(const TF_TString* string) { return TF_TString_GetDataPointer(string); }
-TF_TString_Type TF_StringGetType(const TF_TString* string) { return TF_TString_GetType(string); }
-size_t TF_StringGetSize(const TF_TString* string) { return TF_TString_GetSize(string); }
-size_t TF_StringGetCapacity(const TF_TString* string) { return TF_TString_GetCapacity(string); }
-void TF_StringDealloc(TF_TString* string) { TF_TString_Dealloc(string); }

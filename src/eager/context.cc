@@ -36,8 +36,8 @@ Context::~Context() {
   if (cluster() != nullptr) executor()->WaitQuietly();
   delete cluster();
   // Other threads drop their choices when they end, or next choose for any context.
-  if (!has_thread_choices_) return;
-  std::erase_if(ChoicesOfThisThread(),
+  if (ChoicesOfThisThread() == nullptr) return;
+  std::erase_if(*ChoicesOfThisThread(),
                 [&](const ThreadChoices& choices) { return choices.context_id == id_; });
 }
 
@@ -62,7 +62,7 @@ const NamedDevice* Context::FindDevice(std::string_view name) const {
 
 void Context::RemoveFunction(std::string_view name) {
   // Queued calls may not have looked up their branches and bodies yet.
-  executor()->WaitQuietly();
+  WaitQuietly();
   library().Remove(name);
   ops_.Clear(/*restart_random_streams=*/false);
   if (cluster() != nullptr) cluster()->ForgetFunction(name);
@@ -156,14 +156,17 @@ Handle* Context::CopyHere(Handle* handle, const NamedDevice& target) {
   return copy;
 }
 
-std::vector<Context::ThreadChoices>& Context::ChoicesOfThisThread() {
-  thread_local std::vector<ThreadChoices> choices;
+// A plain pointer stays readable to the end: the main thread's own objects are destroyed before a static
+// object deletes its context.
+std::vector<Context::ThreadChoices>*& Context::ChoicesOfThisThread() {
+  thread_local std::vector<ThreadChoices>* choices = nullptr;
   return choices;
 }
 
 Context::ThreadChoices* Context::FindChoices() const {
-  if (!has_thread_choices_.load(std::memory_order_relaxed)) return nullptr;
-  for (ThreadChoices& choices : ChoicesOfThisThread()) {
+  if (!has_thread_choices_.load(std::memory_order_relaxed) || ChoicesOfThisThread() == nullptr)
+    return nullptr;
+  for (ThreadChoices& choices : *ChoicesOfThisThread()) {
     if (choices.context_id == id_) return &choices;
   }
   return nullptr;
@@ -172,7 +175,12 @@ Context::ThreadChoices* Context::FindChoices() const {
 Context::ThreadChoices& Context::MakeChoices() {
   if (ThreadChoices* found = FindChoices()) return *found;
   has_thread_choices_ = true;
-  std::vector<ThreadChoices>& all = ChoicesOfThisThread();
+  struct Owner {
+    ~Owner() { delete std::exchange(ChoicesOfThisThread(), nullptr); }
+  };
+  thread_local const Owner owner;
+  if (ChoicesOfThisThread() == nullptr) ChoicesOfThisThread() = new std::vector<ThreadChoices>;
+  std::vector<ThreadChoices>& all = *ChoicesOfThisThread();
   std::erase_if(all, [](const ThreadChoices& choices) { return choices.context_lifetime.expired(); });
   return all.emplace_back(ThreadChoices{lifetime_, id_});
 }
@@ -183,13 +191,31 @@ const std::shared_ptr<Executor>& Context::executor() const {
 }
 
 void Context::SetExecutor(std::shared_ptr<Executor> executor) {
+  if (executor->is_async()) {
+    const std::lock_guard lock(given_mutex_);
+    std::erase_if(given_executors_, [&](const std::weak_ptr<Executor>& given) {
+      return given.expired() || !(given.owner_before(executor) || executor.owner_before(given));
+    });
+    given_executors_.push_back(executor);
+  }
   MakeChoices().executor = std::move(executor);
+}
+
+void Context::WaitQuietly() {
+  executor()->WaitQuietly();
+  executor_->WaitQuietly();
+  std::unique_lock lock(given_mutex_);
+  const std::vector<std::weak_ptr<Executor>> all_given = given_executors_;
+  lock.unlock();
+  for (const std::weak_ptr<Executor>& given : all_given) {
+    if (const std::shared_ptr<Executor> executor = given.lock()) executor->WaitQuietly();
+  }
 }
 
 void Context::SetAsync(bool is_async) {
   if (is_async == executor()->is_async()) return;
   executor()->Wait();
-  SetExecutor(std::make_shared<Executor>(is_async));
+  MakeChoices().executor = std::make_shared<Executor>(is_async);
 }
 
 PlacementPolicy Context::policy() const {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "eager/cluster.h"
 #include "eager/executor.h"
@@ -67,6 +68,10 @@ class Context {
   Handle* CopyHere(Handle* handle, const NamedDevice& target);
   void LogPlacement(const Operation& operation, const NamedDevice& device) const;
 
+  // Waits for the calling thread's ops, and for those of the default executor and of each that SetExecutor
+  // was given. The executor that SetAsync makes is its thread's alone.
+  void WaitQuietly();
+
   // These are for the calling thread.
   const std::shared_ptr<Executor>& executor() const;
   void SetExecutor(std::shared_ptr<Executor> executor);
@@ -88,7 +93,8 @@ class Context {
     std::optional<PlacementPolicy> policy;
   };
 
-  static std::vector<ThreadChoices>& ChoicesOfThisThread();
+  // Null before the thread's first choice, and once it has begun to end.
+  static std::vector<ThreadChoices>*& ChoicesOfThisThread();
   ThreadChoices* FindChoices() const;
   ThreadChoices& MakeChoices();
   const NamedDevice* Wanted(const Operation& operation) const;
@@ -107,6 +113,8 @@ class Context {
   std::atomic<bool> collects_metadata_ = false;
   std::mutex metadata_mutex_;
   RunMetadata metadata_;
+  std::mutex given_mutex_;
+  std::vector<std::weak_ptr<Executor>> given_executors_;
   std::mutex join_mutex_;
   std::atomic<Cluster*> cluster_ = nullptr;
 };

@@ -8,6 +8,7 @@
 
 #include "base/threads.h"
 #include "eager/lent_buffers.h"
+#include "eager/shared_error.h"
 
 namespace millrace::eager {
 namespace {
@@ -138,7 +139,7 @@ void Executor::Execute(std::shared_ptr<const PreparedOp> op, std::span<Handle* c
       RunNow(*op, inputs, device, outputs);
     } catch (...) {
       RecordFailure();
-      const auto error = std::make_shared<const Error>(CurrentError());
+      const auto error = SharedCurrentError();
       MakePending(*op, device, outputs);
       for (Handle* output : outputs) output->Poison(error);
     }
@@ -146,7 +147,13 @@ void Executor::Execute(std::shared_ptr<const PreparedOp> op, std::span<Handle* c
   }
   Handles kept = InputsToQueue(*op, inputs);
   MakePending(*op, device, outputs);
-  Enqueue({std::move(op), std::move(kept), Handles(outputs)});
+  try {
+    Enqueue({std::move(op), std::move(kept), Handles(outputs)});
+  } catch (...) {
+    // Nothing would ever settle them.
+    for (Handle*& output : outputs) std::exchange(output, nullptr)->Release();
+    throw;
+  }
 }
 
 void Executor::Enqueue(QueuedOp queued) {
@@ -155,14 +162,19 @@ void Executor::Enqueue(QueuedOp queued) {
   has_progress_.wait(
       lock, [&] { return !is_forking_ && unfinished_ < most_queued_ && queued_bytes_ <= kMostQueuedBytes; });
   lent_buffers::BeginOp();
-  for (const Handle* input : queued.inputs) {
-    if (!input->is_ready()) continue;
-    const Tensor& tensor = input->Wait();
-    queued.input_bytes += tensor.byte_size();
-    if (tensor.buffer().is_adopted()) lent_buffers::Hold(tensor.buffer());
+  try {
+    for (const Handle* input : queued.inputs) {
+      if (!input->is_ready()) continue;
+      const Tensor& tensor = input->Wait();
+      queued.input_bytes += tensor.byte_size();
+      if (tensor.buffer().is_adopted()) lent_buffers::Hold(tensor.buffer());
+    }
+    queue_.push_back(std::move(queued));
+  } catch (...) {
+    lent_buffers::EndOps(1);
+    throw;
   }
-  queued_bytes_ += queued.input_bytes;
-  queue_.push_back(std::move(queued));
+  queued_bytes_ += queue_.back().input_bytes;
   ++unfinished_;
   lock.unlock();
   has_work_.notify_one();
@@ -199,7 +211,7 @@ void Executor::ClearError() {
 
 void Executor::RecordFailure() {
   const std::lock_guard lock(mutex_);
-  if (!error_) error_ = std::make_shared<const Error>(CurrentError());
+  if (!error_) error_ = SharedCurrentError();
   failed_ = true;
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <list>
 #include <mutex>
-#include <vector>
 
 namespace millrace::eager::lent_buffers {
 namespace {
@@ -12,9 +12,10 @@ std::atomic<size_t> queued_ops = 0;
 std::atomic<bool> holds_any = false;
 std::mutex mutex;
 
-// Never destroyed: at exit the client's runtime may be gone.
-std::vector<Buffer>& Held() {
-  static auto* const held = new std::vector<Buffer>;
+// Never destroyed: at exit the client's runtime may be gone. A list, so that Release, which destructors call,
+// needs no memory.
+std::list<Buffer>& Held() {
+  static auto* const held = new std::list<Buffer>;
   return *held;
 }
 
@@ -32,14 +33,13 @@ void Hold(const Buffer& buffer) {
 void Release() {
   if (!holds_any.load(std::memory_order_relaxed)) return;
   // Declared before the lock, so that deallocators run outside it.
-  std::vector<Buffer> released;
+  std::list<Buffer> released;
   const std::lock_guard lock(mutex);
   const bool is_idle = queued_ops == 0;
-  std::vector<Buffer>& held = Held();
+  std::list<Buffer>& held = Held();
   const auto free =
       std::partition(held.begin(), held.end(), [&](const Buffer& b) { return !is_idle && !b.is_unique(); });
-  released.assign(std::make_move_iterator(free), std::make_move_iterator(held.end()));
-  held.erase(free, held.end());
+  released.splice(released.end(), held, free, held.end());
   holds_any = !held.empty();
 }
 

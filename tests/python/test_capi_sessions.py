@@ -16,10 +16,12 @@ from millrace_testing import (
     encode_attr,
     new_tensor,
     raises,
+    run_op,
     take_tensor,
     tf,
 )
 from millrace_testing.library import LIBRARY, ROOT, declarations
+from millrace_testing.processes import in_new_process
 from wire_format import encode
 
 
@@ -44,12 +46,30 @@ def test_many_feeds_and_fetches():
     assert Session(g).run([g.op("Neg", x) for x in feeds], feeds) == [-n for n in range(40)]
 
 
-def test_a_failed_run_leaves_null_outputs():
+@pytest.mark.parametrize("num_inputs", [0, 1])
+def test_a_failed_run_leaves_null_outputs(num_inputs):
     g, output = Graph(), c.c_void_p(1)
     x = g.placeholder()
     with raises(Code.INVALID_ARGUMENT):
-        checked("TF_SessionRun", Session(g), None, None, None, 0, c.byref(x), c.byref(output), 1, None, 0, None)
+        checked(
+            "TF_SessionRun", Session(g), None, None, None, num_inputs, c.byref(x), c.byref(output), 1, None, 0, None
+        )
     assert output.value is None
+
+
+def print_to_listeners(path):
+    heard, listener_type = [], c.CFUNCTYPE(None, c.c_char_p)
+    listeners = [listener_type(lambda text, n=n: heard.append((n, text))) for n in (1, 2)]
+    for listener in listeners:
+        tf.TF_RegisterLogListener(listener)
+    for stream in "stderr", f"file://{path}":
+        run_op("PrintV2", stream, output_stream=stream, end="!")
+    assert heard == [(1, b"stderr!"), (2, b"stderr!")]
+
+
+def test_listeners_take_what_is_printed_except_to_a_file(tmp_path):
+    in_new_process(print_to_listeners, str(tmp_path / "log"))
+    assert (tmp_path / "log").read_text() == f"file://{tmp_path}/log!"
 
 
 def test_options_that_cannot_be_obeyed_are_refused():

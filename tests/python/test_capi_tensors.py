@@ -71,6 +71,36 @@ def test_status_holds_code_message_and_payloads():
     tf.TF_DeleteStatus(status)
 
 
+def test_an_io_error_may_take_the_status_s_own_message_as_its_context():
+    status, message_of = tf.TF_NewStatus(), tf.cdll["TF_Message"]
+    message_of.restype = c.c_void_p
+    tf.TF_SetStatus(status, Code.UNKNOWN, "while reading the model")
+    tf.TF_SetStatusFromIOError(status, errno.ENOENT, message_of(c.c_void_p(status)))
+    assert tf.TF_Message(status) == b"while reading the model; No such file or directory"
+    tf.TF_DeleteStatus(status)
+
+
+@pytest.mark.parametrize(
+    ("code", "names"),
+    [
+        (Code.CANCELLED, "ECANCELED"),
+        (Code.UNKNOWN, "EIO ELOOP"),
+        (Code.INVALID_ARGUMENT, "EFAULT ENOTTY ESPIPE ENOSTR EILSEQ ENOTSOCK EDESTADDRREQ EPROTOTYPE ENOPROTOOPT"),
+        (Code.DEADLINE_EXCEEDED, "ETIME"),
+        (Code.ALREADY_EXISTS, "EADDRNOTAVAIL EALREADY"),
+        (Code.RESOURCE_EXHAUSTED, "EMLINK ENODATA ENOSR EUSERS ENOBUFS"),
+        (Code.FAILED_PRECONDITION, "ECHILD ENOTBLK ETXTBSY EPIPE EADDRINUSE EISCONN ENOTCONN ESHUTDOWN"),
+        (Code.ABORTED, "EDEADLK ESTALE"),
+        (Code.UNIMPLEMENTED, "EXDEV EPROTONOSUPPORT ESOCKTNOSUPPORT EPFNOSUPPORT EAFNOSUPPORT"),
+        (Code.UNAVAILABLE, "ENOLCK ENONET ENOLINK ENETDOWN ENETUNREACH ENETRESET ECONNABORTED EHOSTDOWN EHOSTUNREACH"),
+    ],
+)
+def test_the_codes_of_rare_io_errors(code, names):
+    for name in names.split():
+        with raises(code, name):
+            checked("TF_SetStatusFromIOError", getattr(errno, name), name)
+
+
 def test_buffer_runs_the_deallocator_that_a_client_wrote_into_it():
     assert take_buffer(tf.TF_NewBufferFromString(b"a\0b", 3)) == b"a\0b"
     pointer, lengths = tf.TF_NewBuffer(), []

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from millrace_testing import Code, Graph, array_of, checked, raises, read_buffer, tf
 from millrace_testing.eager import Context, Handle
+from millrace_testing.processes import in_new_process
 from numpy import float32, int32
 from numpy.testing import assert_array_equal
 from wire_format import Message
@@ -177,6 +178,59 @@ def test_a_failure_among_fusable_ops_spares_the_earlier_ones():
     assert_array_equal(zeros.numpy(), 0)
     with raises(Code.INVALID_ARGUMENT, "FloorDiv"):
         failed.numpy()
+
+
+def test_waiting_covers_the_executors_of_other_threads(tmp_path):
+    context, executor = Context(), tf.TFE_NewExecutor(True, True, 0)
+
+    def write_slowly():
+        tf.TFE_ContextSetExecutorForThread(context, executor)
+        for _ in range(5):
+            hold_up(context)
+        context.op("WriteFile", str(tmp_path / "done"), "yes")
+
+    with ThreadPoolExecutor(1) as other:
+        other.submit(write_slowly).result()
+        context.wait()
+        assert (tmp_path / "done").read_text() == "yes"
+    tf.TFE_DeleteExecutor(executor)
+
+
+def delete_a_context_as_a_static_object_would():
+    context = Context()
+    checked("TFE_ContextSetAsyncForThread", context, True)
+    context.op("Neg", np.ones(LARGE, float32))
+    context.delete.detach()
+    c.CDLL(None)["__cxa_atexit"](tf.cdll.TFE_DeleteContext, context, None)
+
+
+def test_a_context_may_be_deleted_after_main_has_returned():
+    in_new_process(delete_a_context_as_a_static_object_would)
+
+
+def test_an_op_s_strings_outlast_its_changes():
+    context, device_of = Context(cpus=2), tf.cdll["TFE_OpGetDevice"]
+    device_of.restype = c.c_void_p
+    op, name = checked("TFE_NewOp", context, "Neg"), b"/job:localhost/replica:0/task:0/device:CPU:1"
+    checked("TFE_OpSetDevice", op, name)
+    earlier = device_of(c.c_void_p(op), None)
+    checked("TFE_OpSetDevice", op, "/cpu:0")
+    assert c.string_at(earlier) == name
+    checked("TFE_OpReset", op, "Abs", earlier)
+    with raises(Code.INVALID_ARGUMENT):
+        checked("TFE_OpReset", op, "Square", "/nonsense")
+    assert (checked("TFE_OpGetName", op), checked("TFE_OpGetDevice", op)) == (b"Abs", name)
+    tf.TFE_DeleteOp(op)
+
+
+def test_any_function_takes_the_attrs_of_a_call():
+    context, body, is_list = Context(), Graph(), c.c_ubyte(1)
+    x = body.placeholder()
+    checked("TFE_ContextAddFunction", context, body.to_function("f", [x], [x]))
+    for attr in "executor_type", "config_proto":
+        assert (checked("TFE_OpNameGetAttrType", context, "f", attr, c.byref(is_list)), is_list.value) == (0, 0)
+        with raises(Code.INVALID_ARGUMENT, attr):
+            checked("TFE_OpNameGetAttrType", context, "Neg", attr, c.byref(is_list))
 
 
 def test_a_deallocator_never_runs_on_the_executors_thread():

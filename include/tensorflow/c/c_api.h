@@ -19,7 +19,8 @@ extern "C" {
 // Graphs, functions and sessions, with the names and layouts of TensorFlow's C API.
 //
 // Whatever a function returns as a new object is yours to delete, and every TF_Delete function accepts null.
-// Names and attrs that an operation returns live as long as its graph. A "proto" is a serialized message.
+// A string that an operation returns lives as long as its graph, or until you change that part of the node.
+// A "proto" is a serialized message.
 // A shape is `num_dims` sizes, with -1 for a size that is unknown; `num_dims` is -1 for an unknown rank.
 
 // The version of TensorFlow that the library stands in for.
@@ -513,7 +514,11 @@ TF_CAPI_EXPORT TF_Library* TF_LoadLibrary(const char* library_filename, TF_Statu
 TF_CAPI_EXPORT TF_Buffer TF_GetOpList(TF_Library* lib_handle);
 TF_CAPI_EXPORT void TF_DeleteLibraryHandle(TF_Library* lib_handle);
 TF_CAPI_EXPORT void TF_RegisterFilesystemPlugin(const char* plugin_filename, TF_Status* status);
-// The library logs nothing, so the listener is never called.
+
+// ---- Printing ----
+
+// From now on, what PrintV2 would write to stdout or stderr goes to each listener instead, on the thread that
+// runs the op.
 TF_CAPI_EXPORT void TF_RegisterLogListener(void (*listener)(const char*));
 
 #ifdef __cplusplus

@@ -7,7 +7,8 @@ using namespace millrace::capi;
 using std::chrono::milliseconds;
 
 struct TF_Server {
-  std::unique_ptr<eager::Server> server;
+  // Shared with the threads that wait in TF_ServerJoin, which may wake after the deletion.
+  std::shared_ptr<eager::Server> server;
 };
 
 namespace {
@@ -48,14 +49,17 @@ void TF_ServerStop(TF_Server* server, TF_Status* status) {
 }
 
 void TF_ServerJoin(TF_Server* server, TF_Status* status) {
-  Guard(status, [&] { ServerOf(server).Join(); });
+  Guard(status, [&] { std::shared_ptr(Deref(server, "server").server)->Join(); });
 }
 
 const char* TF_ServerTarget(TF_Server* server) {
   return Guard(nullptr, [&] { return ServerOf(server).target().c_str(); });
 }
 
-void TF_DeleteServer(TF_Server* server) { delete server; }
+void TF_DeleteServer(TF_Server* server) {
+  if (server != nullptr) TF_ServerStop(server, nullptr);
+  delete server;
+}
 
 TF_Buffer* TFE_GetServerDef(const char* text_proto, TF_Status* status) {
   return Guard(status, [&] { return NewBuffer(TextToWire(TextOf(text_proto), "ServerDef")); });

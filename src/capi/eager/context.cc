@@ -103,7 +103,8 @@ void TFE_ContextDisableRunMetadata(TFE_Context* ctx) { ctx->context.CollectMetad
 
 void TFE_ContextExportRunMetadata(TFE_Context* ctx, TF_Buffer* buf, TF_Status* status) {
   Guard(status, [&] {
-    ContextOf(ctx).executor()->Wait();
+    ContextOf(ctx).WaitQuietly();
+    ctx->context.executor()->Wait();
     FillBuffer(buf, Serialize(ContextOf(ctx).TakeMetadata()));
   });
 }
@@ -118,7 +119,8 @@ void TFE_ContextSetAsyncForThread(TFE_Context* ctx, unsigned char enable, TF_Sta
 
 void TFE_ContextAsyncWait(TFE_Context* ctx, TF_Status* status) {
   Guard(status, [&] {
-    ContextOf(ctx).executor()->Wait();
+    ContextOf(ctx).WaitQuietly();
+    ctx->context.executor()->Wait();
     SynchronizeDevices();
   });
 }

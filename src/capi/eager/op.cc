@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <exception>
+#include <forward_list>
 
 #include "capi/attr_values.h"
 #include "capi/eager/eager.h"
@@ -11,10 +13,17 @@ struct TFE_Op {
   TFE_Op(TFE_Context* context, const char* name)
       : context(context), operation(ContextOf(context).library(), TextOf(name)) {}
 
+  // A copy that lasts as long as the op, whatever the op becomes.
+  const char* Keep(const std::string& text) const {
+    const auto found = std::find(kept.begin(), kept.end(), text);
+    return (found != kept.end() ? *found : kept.emplace_front(text)).c_str();
+  }
+
   TFE_Context* context;
   eager::Operation operation;
   // From a setter that has no status of its own.
   std::exception_ptr error;
+  mutable std::forward_list<std::string> kept;
 };
 
 namespace {
@@ -37,11 +46,14 @@ void SetAttr(const TFE_Op* op, const char* name, TF_Status* status, const Maker&
 
 FunctionAttr FunctionOf(const TFE_Op* op) { return {OperationOf(op).op_def().name, OperationOf(op).attrs()}; }
 
-TF_AttrType TypeOfAttr(const OpDef& op, const char* name, unsigned char* is_list) {
-  const AttrDef* attr = op.FindAttr(TextOf(name));
-  Require(attr != nullptr, "Attribute '{}' does not exist for this operation", name);
-  Deref(is_list, "is_list") = attr->type.starts_with("list(") ? 1 : 0;
-  return AttrTypeOf(attr->type);
+TF_AttrType TypeOfAttr(const eager::Operation& operation, std::string_view name, unsigned char* is_list) {
+  const AttrDef* attr = operation.op_def().FindAttr(name);
+  // Any call of a function may carry these two strings.
+  const bool is_call_option = operation.is_function() && (name == "executor_type" || name == "config_proto");
+  Require(attr != nullptr || is_call_option, "Attribute '{}' does not exist for this operation", name);
+  const std::string_view type = attr != nullptr ? std::string_view(attr->type) : "string";
+  Deref(is_list, "is_list") = type.starts_with("list(") ? 1 : 0;
+  return AttrTypeOf(type);
 }
 
 void SetDevice(TFE_Op& op, const char* name) {
@@ -59,13 +71,15 @@ void TFE_DeleteOp(TFE_Op* op) { delete op; }
 void TFE_OpReset(TFE_Op* op_to_reset, const char* op_or_function_name, const char* raw_device_name,
                  TF_Status* status) {
   Guard(status, [&] {
-    *op_to_reset = TFE_Op(Deref(op_to_reset, "op").context, op_or_function_name);
-    SetDevice(*op_to_reset, raw_device_name);
+    TFE_Op fresh(Deref(op_to_reset, "op").context, op_or_function_name);
+    SetDevice(fresh, raw_device_name);
+    op_to_reset->operation = std::move(fresh.operation);
+    op_to_reset->error = nullptr;
   });
 }
 
 const char* TFE_OpGetName(const TFE_Op* op, TF_Status* status) {
-  return Guard(status, [&] { return OperationOf(op).op_def().name.c_str(); });
+  return Guard(status, [&] { return Deref(op, "op").Keep(op->operation.op_def().name); });
 }
 
 TFE_Context* TFE_OpGetContext(const TFE_Op* op, TF_Status* status) {
@@ -77,7 +91,7 @@ void TFE_OpSetDevice(TFE_Op* op, const char* device_name, TF_Status* status) {
 }
 
 const char* TFE_OpGetDevice(const TFE_Op* op, TF_Status* status) {
-  return Guard(status, [&] { return OperationOf(op).device.c_str(); });
+  return Guard(status, [&] { return Deref(op, "op").Keep(op->operation.device); });
 }
 
 void TFE_OpAddInput(TFE_Op* op, TFE_TensorHandle* input, TF_Status* status) {
@@ -120,13 +134,13 @@ int TFE_OpGetOutputLength(TFE_Op* op, const char* output_name, TF_Status* status
 }
 
 TF_AttrType TFE_OpGetAttrType(TFE_Op* op, const char* attr_name, unsigned char* is_list, TF_Status* status) {
-  return Guard(status, [&] { return TypeOfAttr(OperationOf(op).op_def(), attr_name, is_list); });
+  return Guard(status, [&] { return TypeOfAttr(OperationOf(op), TextOf(attr_name), is_list); });
 }
 
 TF_AttrType TFE_OpNameGetAttrType(TFE_Context* ctx, const char* op_or_function_name, const char* attr_name,
                                   unsigned char* is_list, TF_Status* status) {
   return Guard(status, [&] {
-    return TypeOfAttr(TFE_Op(ctx, op_or_function_name).operation.op_def(), attr_name, is_list);
+    return TypeOfAttr(TFE_Op(ctx, op_or_function_name).operation, TextOf(attr_name), is_list);
   });
 }
 

@@ -8,6 +8,7 @@
 #include "ops/file_access.h"
 #include "ops/host_context.h"
 #include "ops/pacer.h"
+#include "ops/print_listeners.h"
 #include "ops/registry.h"
 #include "ops/shape_inference.h"
 #include "ops/text/scanning.h"
@@ -129,7 +130,7 @@ void PrintV2(HostContext& op) {
       is_log || stream == "stdout" || stream == "stderr",
       "output_stream must be stdout, stderr, log(info), log(warning), log(error) or file://PATH, got '{}'",
       stream);
-  WriteTo(stream == "stdout" ? stdout : stderr, text);
+  if (!TellPrintListeners(text)) WriteTo(stream == "stdout" ? stdout : stderr, text);
 }
 
 Tensor Timestamp(HostContext& /*op*/) {

@@ -54,7 +54,8 @@ TF_CAPI_EXPORT TFE_ContextDevicePlacementPolicy TFE_ContextGetDevicePlacementPol
 // Overrides the context's default for the calling thread. It first waits for the thread's queued ops; if one
 // of them failed, that is the status and the mode stays as it was.
 TF_CAPI_EXPORT void TFE_ContextSetAsyncForThread(TFE_Context* ctx, unsigned char enable, TF_Status* status);
-// Waits for the ops of the calling thread's executor, and gives the error of the first that failed.
+// Waits for the ops of the calling thread, of the default executor, and of each executor that a thread was
+// given. The status is that of the calling thread's executor: the error of its first op that failed.
 TF_CAPI_EXPORT void TFE_ContextAsyncWait(TFE_Context* ctx, TF_Status* status);
 // Lets that executor take ops again after a failure. Poisoned handles stay poisoned.
 TF_CAPI_EXPORT void TFE_ContextAsyncClearError(TFE_Context* ctx);
@@ -104,6 +105,7 @@ TF_CAPI_EXPORT int64_t TFE_TensorDebugInfoOnDeviceDim(TFE_TensorDebugInfo* debug
 
 TF_CAPI_EXPORT TFE_Op* TFE_NewOp(TFE_Context* ctx, const char* op_or_function_name, TF_Status* status);
 TF_CAPI_EXPORT void TFE_DeleteOp(TFE_Op* op);
+// This string and that of TFE_OpGetDevice last until the op is deleted.
 TF_CAPI_EXPORT const char* TFE_OpGetName(const TFE_Op* op, TF_Status* status);
 TF_CAPI_EXPORT TFE_Context* TFE_OpGetContext(const TFE_Op* op, TF_Status* status);
 TF_CAPI_EXPORT void TFE_OpSetDevice(TFE_Op* op, const char* device_name, TF_Status* status);
