@@ -102,6 +102,7 @@ class MpiWorld final : public World {
     int key = 0;
     MILLRACE_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, OnFinalize, &key, nullptr);
     MILLRACE_MPI(MPI_Comm_set_attr, MPI_COMM_SELF, key, this);
+    MILLRACE_MPI(MPI_Comm_free_keyval, &key);
     if (!is_started) on_exit(OnExit, this);
   }
 
@@ -114,6 +115,7 @@ class MpiWorld final : public World {
       std::string sent;
       std::vector<int> sent_lengths;
       for (const std::string& note : notes) {
+        Invariant(note.size() <= INT_MAX - sent.size(), "notes are short");
         sent += note;
         sent_lengths.push_back(static_cast<int>(note.size()));
       }
@@ -190,6 +192,8 @@ class MpiWorld final : public World {
   template <typename Body>
   auto Guarded(const Body& body) -> decltype(body()) {
     const std::lock_guard lock(mutex_);
+    if (communicator_ == MPI_COMM_NULL)
+      Fail(Code::kFailedPrecondition, "the program has called MPI_Finalize");
     if (end_) throw *end_;
     RequireRightThread();
     try {
@@ -206,17 +210,18 @@ class MpiWorld final : public World {
     return received;
   }
 
-  // Answers the next Swap of the others, who would otherwise wait for ever.
+  // Answers the next Swap of the others, who would otherwise wait for ever. It reports no failure, since
+  // MPI's answer to one would be to abort.
   static int OnFinalize(MPI_Comm /*self*/, int /*key*/, void* attribute, void* /*state*/) {
     auto& world = *static_cast<MpiWorld*>(attribute);
     const std::lock_guard lock(world.mutex_);
     try {
       if (!world.end_) world.SwapLengths(std::vector<int>(world.size_, kEnded));
-      world.end_ = Error(Code::kFailedPrecondition, "the program has called MPI_Finalize");
-      return MPI_SUCCESS;
     } catch (...) {
-      return MPI_ERR_OTHER;
+      // The others have gone already.
     }
+    MPI_Comm_free(&world.communicator_);
+    return MPI_SUCCESS;
   }
 
   // A process that fails must not wait for the others. Since it does not finalize, the launcher ends the job.

@@ -121,7 +121,7 @@ class Membership final : public eager::Cluster {
         Enlist(request, options, settings, options.is_update ? before : Tasks(), tasks);
       dispatcher_.SetView(
           std::make_shared<View>(context_.devices(), def.job, def.task, request.devices, tasks));
-    } catch (const Error&) {
+    } catch (...) {
       Leave(tasks, before, dropped);
       throw;
     }

@@ -3,11 +3,15 @@
 
 using namespace millrace;
 
+namespace {
+
+std::unique_ptr<eager::Server> NewServer(const ServerDef& def) {
+  return std::make_unique<remote::Server>(def, remote::Settings::FromEnvironment());
+}
+
+}  // namespace
+
 const eager::RemoteModule* millrace_remote_module() {
-  static constexpr eager::RemoteModule kModule = {[](const ServerDef& def) -> std::unique_ptr<eager::Server> {
-                                                    return std::make_unique<remote::Server>(
-                                                        def, remote::Settings::FromEnvironment());
-                                                  },
-                                                  remote::NewMembership};
+  static constexpr eager::RemoteModule kModule = {NewServer, remote::NewMembership};
   return &kModule;
 }

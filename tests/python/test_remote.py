@@ -4,8 +4,11 @@ import concurrent.futures
 import ctypes as c
 import json
 import os
+import re
+import signal
 import subprocess
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,6 +29,7 @@ from millrace_testing.cluster import (
 )
 from millrace_testing.eager import Context, Handle
 from millrace_testing.library import LIBRARY
+from millrace_testing.processes import in_new_process
 from numpy import float32, int32
 from numpy.testing import assert_allclose, assert_array_equal
 from wire_format import Message, encode
@@ -363,6 +367,30 @@ def test_a_server_starts_serves_and_stops():
         checked("TF_ServerStart", server)
     tf.TF_DeleteServer(checked("TF_NewServer", same_port, len(same_port)))
     tf.TF_DeleteServer(server)
+
+
+def check_the_signal_masks_of_a_client():
+    with Cluster() as cluster:
+        context = cluster.connect()
+        assert context.op("Neg", float32(1), device=FIRST).numpy() == -1
+        threads = [each for each in Path("/proc/self/task").iterdir() if each.name != str(os.getpid())]
+        masks = [int(re.search(r"SigBlk:\s*(\w+)", (each / "status").read_text())[1], 16) for each in threads]
+    assert masks and all(mask >> (signal.SIGINT - 1) & 1 for mask in masks)
+
+
+def test_grpc_s_threads_leave_signals_to_the_host():
+    in_new_process(check_the_signal_masks_of_a_client)
+
+
+def test_deleting_a_server_wakes_the_threads_that_joined_it():
+    proto = server_def({"worker": ["127.0.0.1:0"]}, "worker")
+    server = checked("TF_NewServer", proto, len(proto))
+    checked("TF_ServerStart", server)
+    with concurrent.futures.ThreadPoolExecutor(4) as threads:
+        joined = [threads.submit(checked, "TF_ServerJoin", server) for _ in range(4)]
+        assert not concurrent.futures.wait(joined, timeout=1).done
+        tf.TF_DeleteServer(server)
+        assert [each.result(5) for each in joined] == [None] * 4
 
 
 @pytest.mark.parametrize(

@@ -189,6 +189,11 @@ def test_malformed_requests_get_a_status_and_harm_no_other_client():
         assert ask("CreateContext", encode({1: server_def({"worker": [address]}, "worker")}) + fixed64(7, 9)) == Code.OK
         assert ask("Enqueue", enqueue({2: negation})) == Code.OK
         for item, code in [
+            ({99: 1, 2: negation | {10: {99: 1, 2: scalar}}}, Code.OK),
+            ({7: {}, 2: negation}, Code.OK),
+            ({5: {99: "unknown", 1: 3}}, Code.OK),
+            ({8: {99: 1, 1: "f"}}, Code.OK),
+            ({99: {}}, Code.UNIMPLEMENTED),
             ({}, Code.INVALID_ARGUMENT),
             ({7: {}}, Code.UNIMPLEMENTED),
             ({2: {2: "NoSuchOp"}}, Code.NOT_FOUND),

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/huge_pages.h"
+#include "eager/shared_error.h"
 #include "proto/tensor_proto.h"
 
 namespace millrace::remote {
@@ -73,7 +74,7 @@ std::shared_ptr<Task> Task::Create(std::shared_ptr<Channel> channel, uint64_t co
 
 Task::~Task() {
   for (const Lane& lane : lanes_) {
-    if (lane.stream) lane.stream->Cancel({Code::kCancelled, "the client has left"});
+    if (lane.stream) lane.stream->Cancel(Code::kCancelled, "the client has left");
   }
 }
 
@@ -188,7 +189,7 @@ void Task::Flush(Lane& lane, std::unique_lock<std::mutex>& lock) {
       self->OnReply(lane, std::move(reply));
     });
   } catch (...) {
-    OnReply(lane, {.error = std::make_shared<Error>(CurrentError())});
+    OnReply(lane, {.error = eager::SharedCurrentError()});
   }
 }
 
@@ -198,7 +199,9 @@ void Task::ReadResults(const Incoming& reply, std::span<Work> batch) const {
   };
   WireReader results(reply.bytes());
   for (const Work& work : batch) {
-    require(results.Next() && results.field() == kOnlyField);
+    do {
+      require(results.Next());
+    } while (results.field() != kOnlyField);
     size_t shapes = 0;
     for (WireReader result = results.Message(); result.Next();) {
       if (result.field() == result_field::kShape && shapes < work.outputs.size()) {
@@ -245,13 +248,13 @@ void Task::OnReply(Lane& lane, Reply reply) {
   try {
     if (!reply.error) ReadResults(reply.message, batch);
   } catch (...) {
-    reply.error = std::make_shared<Error>(CurrentError());
+    reply.error = eager::SharedCurrentError();
   }
   const ErrorPtr& error = reply.error;
   const bool is_reachable = !error || !IsLossOfContact(*error);
   size_t succeeded = batch.size();
   if (error) {
-    if (lane.stream) std::exchange(lane.stream, nullptr)->Cancel(*error);
+    if (lane.stream) std::exchange(lane.stream, nullptr)->Cancel(error->code(), error->what());
     succeeded = is_reachable ? CountSucceeded(batch) : 0;
   }
 

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "eager/shared_error.h"
 #include "remote/rpc/grpc.h"
 
 namespace millrace::remote {
@@ -29,18 +30,39 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
         peer_(std::move(peer)) {}
 
   ~GrpcCall() override {
+    if (IsForked()) return;
     grpc_metadata_array_destroy(&headers_);
     grpc_metadata_array_destroy(&trailers_);
     grpc_slice_unref(details_);
     grpc_call_unref(call_);
   }
 
-  void Exchange(Outgoing request, bool is_last, OnReply on_reply) override {
+  void Exchange(Outgoing request, bool is_last, OnReply on_reply) noexcept override {
     {
       const std::lock_guard lock(mutex_);
       on_reply_ = std::move(on_reply);
     }
     waiting_since_ = Clock::now();
+    try {
+      Start(std::move(request), is_last);
+    } catch (...) {
+      // gRPC frees a call only once it has been sent in full or cancelled.
+      Cancel(Code::kCancelled, "the request could not be sent");
+      Deliver({.error = eager::SharedCurrentError()});
+    }
+  }
+
+  void ProvideRoom(Buffer room) override { room_ = std::move(room); }
+  bool has_ended() const override { return has_status_; }
+  Clock::time_point waiting_since() const override { return waiting_since_; }
+
+  void Cancel(Code code, const char* reason) noexcept override {
+    if (!IsForked())
+      grpc_call_cancel_with_status(call_, static_cast<grpc_status_code>(code), reason, nullptr);
+  }
+
+ private:
+  void Start(Outgoing request, bool is_last) {
     Batch batch;
     if (!std::exchange(has_started_, true)) {
       batch.Add(GRPC_OP_SEND_INITIAL_METADATA);
@@ -53,16 +75,6 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
     batch.Start(call_, [self = shared_from_this()](bool) { self->OnExchanged(); });
   }
 
-  void ProvideRoom(Buffer room) override { room_ = std::move(room); }
-  bool has_ended() const override { return has_status_; }
-  Clock::time_point waiting_since() const override { return waiting_since_; }
-
-  void Cancel(const Error& reason) override {
-    if (IsForked()) return;
-    grpc_call_cancel_with_status(call_, static_cast<grpc_status_code>(reason.code()), reason.what(), nullptr);
-  }
-
- private:
   void AwaitStatus() {
     Batch batch;
     batch.Add(GRPC_OP_RECV_STATUS_ON_CLIENT).recv_status_on_client = {&trailers_, &code_, &details_, nullptr};
@@ -83,7 +95,7 @@ class GrpcCall final : public Call, public std::enable_shared_from_this<GrpcCall
     try {
       reply.message = TakeMessage(received_, std::move(room_));
     } catch (...) {
-      reply.error = std::make_shared<Error>(CurrentError());
+      reply.error = eager::SharedCurrentError();
     }
     Deliver(std::move(reply));
   }
@@ -156,7 +168,8 @@ grpc_channel* Channel::Connect() const {
           ? grpc_ssl_credentials_create(settings_.authority.c_str(), &identity, nullptr, nullptr)
           : grpc_insecure_credentials_create();
   const grpc_channel_args all = arguments.get();
-  grpc_channel* channel = grpc_channel_create(target.c_str(), credentials, &all);
+  grpc_channel* channel = nullptr;
+  WithSignalsBlocked([&] { channel = grpc_channel_create(target.c_str(), credentials, &all); });
   grpc_channel_credentials_release(credentials);
   return channel;
 }
@@ -218,7 +231,7 @@ std::vector<std::shared_ptr<Call>> Channel::OpenCalls() {
 }
 
 void Channel::CancelAll(const Error& reason) {
-  for (const std::shared_ptr<Call>& call : OpenCalls()) call->Cancel(reason);
+  for (const std::shared_ptr<Call>& call : OpenCalls()) call->Cancel(reason.code(), reason.what());
 }
 
 void Channel::Tick(Clock::time_point now) {

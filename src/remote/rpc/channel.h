@@ -20,7 +20,7 @@ struct Reply {
   Incoming message;
   ErrorPtr error;
 };
-// Runs once, on the polling thread.
+// Runs once: on the polling thread or, if the request cannot even be started, on the caller's.
 using OnReply = std::function<void(Reply)>;
 
 // A call in which each request is answered before the next is sent. It lasts until it fails or is cancelled,
@@ -29,11 +29,11 @@ class Call {
  public:
   virtual ~Call() = default;
 
-  virtual void Exchange(Outgoing request, bool is_last, OnReply on_reply) = 0;
+  virtual void Exchange(Outgoing request, bool is_last, OnReply on_reply) noexcept = 0;
   // Memory for the reply to the next exchange.
   virtual void ProvideRoom(Buffer room) = 0;
   virtual bool has_ended() const = 0;
-  virtual void Cancel(const Error& reason) = 0;
+  virtual void Cancel(Code code, const char* reason) noexcept = 0;
   // When the unanswered request was sent, or the end of time.
   virtual Clock::time_point waiting_since() const = 0;
 };

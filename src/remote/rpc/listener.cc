@@ -25,7 +25,7 @@ class Listener::State : public std::enable_shared_from_this<State> {
     // Two workers on one port would each get some of the connections.
     arguments.Add(GRPC_ARG_ALLOW_REUSEPORT, 0);
     const grpc_channel_args all = arguments.get();
-    server_ = grpc_server_create(&all, nullptr);
+    WithSignalsBlocked([&] { server_ = grpc_server_create(&all, nullptr); });
     grpc_server_register_completion_queue(server_, queue, nullptr);
   }
 
@@ -54,6 +54,12 @@ class Listener::State : public std::enable_shared_from_this<State> {
     const bool is_stopped = server_ == nullptr;
     ++running_handlers_;
     lock.unlock();
+    // Even if the refusal throws, or Stop would wait for ever.
+    const auto count_off = [](State* self) {
+      const std::lock_guard finishing(self->mutex_);
+      if (--self->running_handlers_ == 0) self->has_finished_.notify_all();
+    };
+    const std::unique_ptr<State, decltype(count_off)> running(this);
     try {
       const Incoming message = TakeMessage(request);
       if (is_stopped) Fail(Code::kUnavailable, "the server has stopped");
@@ -61,8 +67,6 @@ class Listener::State : public std::enable_shared_from_this<State> {
     } catch (...) {
       call->Refuse(CurrentError());
     }
-    lock.lock();
-    if (--running_handlers_ == 0) has_finished_.notify_all();
   }
 
   void Stop(FunctionRef<void()> interrupt) {

@@ -5,6 +5,7 @@
 
 #include <condition_variable>
 #include <cstdlib>
+#include <future>
 #include <mutex>
 
 #include "base/threads.h"
@@ -50,8 +51,7 @@ class Pollers {
     // A host that uses gRPC itself keeps its log.
     if (grpc_is_initialized() == 0 && std::getenv("GRPC_VERBOSITY") == nullptr)
       gpr_set_log_function([](gpr_log_func_args*) {});
-    // So that gRPC's own threads inherit the blocked signals.
-    StartThread(grpc_init).join();
+    WithSignalsBlocked([] { grpc_init(); });
     queue_ = grpc_completion_queue_create_for_next(nullptr);
     pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
     const std::lock_guard lock(mutex_);
@@ -109,15 +109,24 @@ class Ticker {
   void Run() {
     while (true) {
       std::this_thread::sleep_for(kTickPeriod);
-      const std::vector<std::weak_ptr<Periodic>> living = Living();
-      if (living.empty()) return;
-      for (const std::weak_ptr<Periodic>& weak : living) {
-        try {
-          if (const std::shared_ptr<Periodic> periodic = weak.lock()) periodic->Tick(Clock::now());
-        } catch (...) {
-          // The next tick tries again.
+      bool is_done = false;
+      Attempt([&] {
+        const std::vector<std::weak_ptr<Periodic>> living = Living();
+        is_done = living.empty();
+        for (const std::weak_ptr<Periodic>& weak : living) {
+          if (const std::shared_ptr<Periodic> periodic = weak.lock())
+            Attempt([&] { periodic->Tick(Clock::now()); });
         }
-      }
+      });
+      if (is_done) return;
+    }
+  }
+
+  static void Attempt(FunctionRef<void()> work) noexcept {
+    try {
+      work();
+    } catch (...) {
+      // The next tick tries again.
     }
   }
 
@@ -136,6 +145,12 @@ class Ticker {
 grpc_completion_queue* TheQueue() {
   RequireNotForked();
   return Pollers::Get().queue();
+}
+
+void WithSignalsBlocked(FunctionRef<void()> call) {
+  std::packaged_task<void()> task([&] { call(); });
+  StartThread(std::ref(task)).join();
+  task.get_future().get();
 }
 
 void MayBlock() {

@@ -92,8 +92,7 @@ class Server::Service final : public Periodic {
     if (found == sessions_.end()) {
       Fail(Code::kAborted,
            "Unable to find a context_id {}: this worker has restarted, or has not heard from the client for "
-           "too "
-           "long. Update the ServerDef to rejoin",
+           "too long. Update the ServerDef to rejoin",
            context_id);
     }
     found->second->NoteContact();
@@ -137,14 +136,21 @@ Address OwnAddress(const ServerDef& def) {
 
 Server::Server(const ServerDef& def, const Settings& settings)
     : service_(std::make_shared<Service>(def, settings)),
-      listener_(OwnAddress(def), settings,
-                [service = service_.get()](const std::shared_ptr<ServedCall>& call, const Incoming& request) {
-                  service->Serve(call, request);
-                }),
+      listener_(
+          OwnAddress(def), settings,
+          [weak = std::weak_ptr(service_)](const std::shared_ptr<ServedCall>& call, const Incoming& request) {
+            const std::shared_ptr<Service> service = weak.lock();
+            if (!service) Fail(Code::kUnavailable, "the server has stopped");
+            service->Serve(call, request);
+          }),
       target_("grpc://" + ToString(listener_.address())) {}
 
 Server::~Server() {
-  if (!IsForked()) Stop();
+  try {
+    Stop();
+  } catch (...) {
+    // In a forked child, or without memory, the sockets stay until the process ends.
+  }
 }
 
 uint64_t Server::incarnation() const { return service_->commons.incarnation; }
@@ -169,6 +175,7 @@ void Server::Stop() {
 }
 
 void Server::Join() {
+  RequireNotForked();
   std::unique_lock lock(mutex_);
   has_changed_.wait(lock, [&] { return state_ != State::kStarted; });
 }

@@ -24,6 +24,16 @@ Tasks PeersOf(const ContextRequest& request, const Settings& settings) {
   return peers;
 }
 
+// Of the fields 1 to `last`, which are alternatives, the one that comes last. Later numbers are unknown
+// fields.
+std::optional<WireReader> ChosenField(WireReader reader, uint32_t last) {
+  std::optional<WireReader> chosen;
+  while (reader.Next()) {
+    if (reader.field() <= last) chosen = reader;
+  }
+  return chosen;
+}
+
 }  // namespace
 
 Session::Session(Commons& commons, const ContextRequest& request)
@@ -98,9 +108,11 @@ Outgoing Session::Enqueue(const Incoming& request, const ServedCall& call) {
 }
 
 Outgoing Session::RunItem(WireReader item, const Incoming& message, const ServedCall& call) {
-  Require(item.Next(), "an item of the queue is empty");
-  const uint32_t kind = item.field();
-  WireReader body = item.Message();
+  Require(!item.rest().empty(), "an item of the queue is empty");
+  std::optional<WireReader> chosen = ChosenField(item, item_field::kRemoveFunction);
+  if (!chosen) Fail(Code::kUnimplemented, "an item of the queue is of an unknown kind");
+  const uint32_t kind = chosen->field();
+  const WireReader body = chosen->Message();
   switch (kind) {
     case item_field::kOperation: {
       const Request request = ParseOperation(body, message);
@@ -113,8 +125,16 @@ Outgoing Session::RunItem(WireReader item, const Incoming& message, const Served
     }
     case item_field::kSendTensor: KeepTensors(body, message); break;
     case item_field::kRegisterFunction: RegisterFunction(body); break;
-    case item_field::kRemoveFunction: RemoveFunction(body.Next() ? body.Bytes() : ""); break;
-    case item_field::kCleanUpStep: commons_.rendezvous.EndStep(body.Next() ? body.Int() : 0); break;
+    case item_field::kRemoveFunction: {
+      std::optional<WireReader> name = ChosenField(body, kOnlyField);
+      if (name) RemoveFunction(name->Bytes());
+      break;
+    }
+    case item_field::kCleanUpStep: {
+      std::optional<WireReader> step = ChosenField(body, kOnlyField);
+      commons_.rendezvous.EndStep(step ? step->Int() : 0);
+      break;
+    }
     // The items before it have finished.
     case item_field::kSync: break;
     default:
@@ -152,11 +172,10 @@ Session::Request Session::ParseOperation(WireReader reader, const Incoming& mess
 }
 
 OwnedHandle Session::ParseInput(WireReader reader, const Incoming& message) {
-  while (reader.Next()) {
-    if (reader.field() == input_field::kHandle) return Find(ParseHandleName(reader.Message()));
-    if (reader.field() == input_field::kTensor) return Receive(reader.Bytes(), message);
-  }
-  Fail(Code::kInvalidArgument, "an input is neither a handle nor a tensor");
+  std::optional<WireReader> input = ChosenField(reader, input_field::kTensor);
+  Require(input.has_value(), "an input is neither a handle nor a tensor");
+  if (input->field() == input_field::kHandle) return Find(ParseHandleName(input->Message()));
+  return Receive(input->Bytes(), message);
 }
 
 OwnedHandle Session::Receive(std::string_view tensor, const Incoming& message) {

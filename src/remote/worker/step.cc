@@ -95,7 +95,7 @@ Step::Step(Commons& commons, std::shared_ptr<const View> view, uint64_t context_
 Step::~Step() {
   mailbox_->is_closed = true;
   for (const auto& expected : expected_) {
-    if (expected.second.call) expected.second.call->Cancel({Code::kCancelled, "the step has ended"});
+    if (expected.second.call) expected.second.call->Cancel(Code::kCancelled, "the step has ended");
   }
 }
 
