@@ -6,7 +6,6 @@ It prints each check or figure with "ok" or "MISS", and exits with 1 after any m
 
 import argparse
 import json
-import lzma
 import os
 import subprocess
 import sys
@@ -50,11 +49,8 @@ def figures_of(*command: object) -> Figures:
 
 def check_ops(options: argparse.Namespace) -> list[object]:
     """The command, for all cases but those whose recorded answer is known to be wrong."""
-    listed = (ROOT / "tests/conformance/wrong_answers.txt").read_text().splitlines()
-    wrong = {line.split()[0] for line in listed if line.strip() and not line.startswith("#")}
-    cases = ROOT / "build/gpu_ops.jsonl.xz"
-    with lzma.open(options.conformance / "ops.jsonl.xz", "rt") as lines, lzma.open(cases, "wt", preset=0) as kept:
-        kept.writelines(line for line in lines if json.loads(line)["id"] not in wrong)
+    cases, corpus = ROOT / "build/gpu_ops.jsonl.xz", options.conformance / "ops.jsonl.xz"
+    cases.write_bytes(subprocess.check_output([ROOT / "tools/right_cases.sh", corpus]))
     device = f"/device:{options.device.upper()}:0"
     return [sys.executable, options.conformance / "check_ops.py", "--device", device, "--cases", cases, LIBRARY]
 

@@ -48,6 +48,17 @@ def number(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
 
+def medians(laps: list[Row]) -> Row:
+    """Of the rounds that each contender finished. An answer is the same in all."""
+    return {
+        contender: {
+            key: first if key == "answer" else median(lap[contender][key] for lap in laps if contender in lap)
+            for key, first in figures.items()
+        }
+        for contender, figures in laps[0].items()
+    }
+
+
 def print_table(title: str, table: Table, key: str = "ms", peers: list[str] = PEERS) -> None:
     columns = [name for name in (OURS, *peers) if any(name in row for row in table.values())]
     print(f"\n### {title}\n\n| | {' | '.join(columns)} | Ratio |\n|---|{'--:|' * (len(columns) + 1)}")
@@ -67,6 +78,8 @@ class Bench:
     def __init__(self, quick: bool, only: list[str], against: list[str]) -> None:
         self.quick, self.only, self.failed = quick, only, False
         self.seconds = 0.1 if quick else 0.4
+        # The contenders take turns, so that a spell in which the machine is slow spoils one round at most.
+        self.rounds = 1 if quick else 3
         self.peers = against or [peer for peer in PEERS if not (quick and peer in (NEWEST, NEWEST_XLA))]
         self.dropped: set[tuple[str, str]] = set()
 
@@ -111,21 +124,17 @@ class Bench:
     def models(self, title: str, place: str, names: str, setting: Setting, rounds: int = 1) -> Table:
         table: Table = {}
         for folder in installs.models(place, self.chosen(names.split())):
-            laps = [self.race_model(folder, setting) for _ in range(rounds)]
-            table[folder.name] = {
-                contender: {key: median(lap[contender][key] for lap in laps if contender in lap) for key in figures}
-                for contender, figures in laps[0].items()
-            }
+            table[folder.name] = medians([self.race_model(folder, setting) for _ in range(rounds)])
         print_table(f"{title}, ms a call", table)
         return table
 
     def workloads(self) -> None:
-        table = self.models("The nine workloads", "WORKLOADS", WORKLOADS, Setting(), rounds=1 if self.quick else 3)
+        table = self.models("The nine workloads", "WORKLOADS", WORKLOADS, Setting(), self.rounds)
         print_table("Cold start (load the library, load the model, first answer), ms", table, "cold_ms")
         print_table("Peak memory, MB", table, "peak_mb", TENSORFLOWS)
 
     def batch32(self) -> None:
-        self.models("Batch 32", "MODELS", BATCHES, Setting())
+        self.models("Batch 32", "MODELS", BATCHES, Setting(), self.rounds)
 
     def one_thread(self) -> None:
         self.models("One thread", "WORKLOADS", WORKLOADS, Setting(threads=1))
@@ -166,8 +175,14 @@ class Bench:
         print_table(f"{calls} calls with a different input each, ms in all", table)
 
     def ops(self) -> None:
-        found = self.race("ops", lambda each: run_script(each, "time_ops.py", self.seconds / 6, *self.only))
-        rows = {name: {contender: found[contender][name] for contender in found} for name in found.get(OURS, {})}
+        def measure(contender: str) -> Figures:
+            return run_script(contender, "time_ops.py", self.seconds / 4 / self.rounds, *self.only)
+
+        laps = [self.race("ops", measure) for _ in range(self.rounds)]
+        rows = {
+            name: medians([{contender: lap[contender][name] for contender in lap} for lap in laps])
+            for name in laps[0].get(OURS, {})
+        }
         print_table("Single eager ops, ms", {name: self.agreeing(name, row) for name, row in rows.items()})
 
     def eager(self) -> None:
