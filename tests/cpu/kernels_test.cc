@@ -33,6 +33,16 @@ TEST(Copy, TransposesAndReversesEveryElementSize) {
   }
 }
 
+TEST(Copy, PermutesManyTinyArrays) {
+  ExpectAgreement(
+      {Floats({2, 2500, 3, 2, 2}, DType::kF64)},
+      [](const Values& x) {
+        return Values{Transpose(x[0], {0, 1, 2, 4, 3}), Transpose(x[0], {0, 1, 4, 3, 2}),
+                      Transpose(x[0], {3, 0, 1, 4, 2})};
+      },
+      0);
+}
+
 TEST(Reduce, TakesAnyAxesOfLargeArrays) {
   for (const Dims& dims : {Dims{3, 9001, 2}, Dims{40, 2, 1100}, Dims{2, 3, 8200}, Dims{900, 4, 3}}) {
     ExpectAgreement(
@@ -63,6 +73,31 @@ TEST(Reduce, TakesRowsOfEveryShortLength) {
   }
 }
 
+TEST(Reduce, TakesTheMiddleAxisOfPlanesOfEveryWidth) {
+  using enum ir::Combiner;
+  Random random(7);
+  for (const Dims& dims :
+       {Dims{150, 7, 2}, Dims{9, 64, 3}, Dims{30, 10, 5}, Dims{3, 200, 9}, Dims{5, 6, 17}}) {
+    ExpectAgreement(
+        {random.Integers({DType::kI32, dims}, -9, 9), random.Elements({DType::kF32, dims}, true)},
+        [](const Values& x) {
+          Values results = {Reduce(x[0] > 8, kOr, {1}), Reduce(x[0] < 9, kAnd, {1}), ReduceMax(x[1], {1}),
+                            ReduceMin(Cast(x[1], DType::kF64), {1})};
+          for (const DType dtype :
+               {DType::kF32, DType::kF64, DType::kI32, DType::kI64, DType::kU8, DType::kU16}) {
+            for (const ir::Combiner combiner : {kAdd, kMaximum, kMinimum})
+              results.push_back(Reduce(Cast(x[0], dtype), combiner, {1}));
+            results.push_back(
+                Reduce(Cast(IsFloat(dtype) ? Sign(x[0] | 1) : x[0] | 1, dtype), kMultiply, {1}));
+          }
+          for (const DType part : {DType::kF32, DType::kF64})
+            results.push_back(ReduceSum(Complex(Cast(x[0], part), Cast(x[0] * x[0], part)), {1}));
+          return results;
+        },
+        0);
+  }
+}
+
 TEST(Reduce, TakesNarrowIntegersComplexNumbersAndProducts) {
   Random random(4);
   for (const int64_t length : {2, 3, 5, 16, 37, 1100}) {
@@ -70,6 +105,10 @@ TEST(Reduce, TakesNarrowIntegersComplexNumbersAndProducts) {
       ExpectAgreement({random.Elements({dtype, {3, length}}, true)}, [](const Values& x) {
         return Values{ReduceSum(x[0], {1}), ReduceMax(x[0], {1}), ReduceMin(x[0], {1})};
       });
+    }
+    for (const DType dtype : {DType::kI32, DType::kI64, DType::kU32}) {
+      ExpectAgreement({random.Elements({dtype, {3, length}})},
+                      [](const Values& x) { return Values{Reduce(x[0] | 1, ir::Combiner::kMultiply, {1})}; });
     }
     for (const DType dtype : {DType::kF32, DType::kF64}) {
       ExpectAgreement({Floats({3, length}, dtype)}, [](const Values& x) {
@@ -107,6 +146,25 @@ TEST(Program, DoesEveryIntegerOperationOnEveryWidth) {
             results.push_back(Binary(opcode, column, x[0]));
           }
           return results;
+        },
+        0);
+  }
+}
+
+TEST(Program, DividesWideIntegersOnEitherSideOfWhatFloat64Holds) {
+  std::vector<int64_t> values = {1, -1, 3, -3, 7, 10, -1000003, 999999999989};
+  for (const int bits : {25, 49, 50, 51, 52, 53, 62}) {
+    for (const int64_t step : {-1, 0, 1}) {
+      for (const int64_t sign : {1, -1}) values.push_back(sign * ((int64_t{1} << bits) + step));
+    }
+  }
+  for (const DType dtype : {DType::kI64, DType::kU64}) {
+    ExpectAgreement(
+        {Tensor::Vector<int64_t>(values).ConvertedTo(dtype)},
+        [](const Values& x) {
+          // Each pair fills whole vectors, so that no neighbour decides its path.
+          const Value a = BroadcastTo(Reshape(x[0], {x[0].size(), 1, 1}), {x[0].size(), x[0].size(), 8});
+          return Values{a / ExpandDims(x[0], 1), a % ExpandDims(x[0], 1)};
         },
         0);
   }
@@ -191,7 +249,7 @@ TEST(Program, NormalisesRowsOfAnyLength) {
 
 TEST(Fft, TakesAnyLength) {
   for (const DType dtype : {DType::kF32, DType::kF64}) {
-    for (const int64_t length : {1, 2, 3, 8, 30, 49, 61, 67, 128, 134, 140, 210}) {
+    for (const int64_t length : {1, 2, 3, 8, 30, 49, 61, 67, 73, 97, 128, 134, 140, 149, 210}) {
       ExpectAgreement(
           {Floats({length > 100  ? 1
                    : length > 30 ? 9
@@ -306,8 +364,30 @@ TEST(Convolution, WithEachChannelsBatchAsAGroupIsADepthwiseFilterGradient) {
   }
 }
 
+TEST(Product, MultipliesThinComplexMatrices) {
+  for (const DType dtype : {DType::kC64, DType::kC128}) {
+    for (const int64_t columns : {1, 3, 9}) {
+      ExpectAgreement(
+          {Floats({5, 103}, dtype), Floats({103, columns}, dtype), Floats({columns, 103}, dtype)},
+          [](const Values& x) {
+            return Values{MatMul(x[0], x[1]), MatMul(x[0], Transpose(x[2], {1, 0})) + MatMul(x[0], -x[1])};
+          },
+          1e-4);
+    }
+  }
+}
+
+TEST(Product, WrapsAroundInAll64Bits) {
+  for (const int64_t columns : {1, 3, 21}) {
+    ExpectAgreement({Floats({7, 37}, DType::kI64), Floats({37, columns}, DType::kI64)}, [](const Values& x) {
+      constexpr int64_t kLarge = 0x1234567987654321;
+      return Values{MatMul(x[0] * kLarge, x[1] * kLarge)};
+    });
+  }
+}
+
 TEST(Product, MultipliesManyTinyMatrices) {
-  for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32}) {
+  for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32, DType::kI64}) {
     for (const auto& [rows, depth, columns] : {std::tuple(4, 4, 4), {3, 3, 1}, {9, 2, 7}, {1, 5, 3}}) {
       ExpectAgreement(
           {Floats({150, rows, depth}, dtype), Floats({150, depth, columns}, dtype),

@@ -71,7 +71,7 @@ TEST_P(MatMulTest, RandomSmallShapes) {
 }
 
 TEST_P(MatMulTest, EveryShapeOfTile) {
-  for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32}) {
+  for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32, DType::kI64}) {
     for (int64_t rows = 1; rows <= 9; ++rows) {
       for (const int64_t columns : {1, 2, 3, 4}) CheckSizes(dtype, {rows, 75, columns});
       for (const int64_t columns : {8, 9, 16, 24, 32, 40, 64, 125}) CheckSizes(dtype, {rows, 3, columns});

@@ -53,6 +53,14 @@ std::vector<int> Radices(int64_t length) {
   return length == 1 ? radices : std::vector<int>();
 }
 
+// A power of two times a small odd number, which is at most a fifth more than `least`.
+int64_t HandyLength(int64_t least) {
+  int64_t best = INT64_MAX;
+  for (const int64_t odd : {1, 3, 5, 9, 15, 25})
+    best = std::min(best, odd * static_cast<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(least, odd))));
+  return best;
+}
+
 template <typename T>
 Split<T> Swapped(Split<T> z) {
   return {z.im, z.re};
@@ -65,7 +73,7 @@ class Transform {
   explicit Transform(int64_t length) : length_(length), size_(length), radices_(Radices(length)) {
     const bool convolves = radices_.empty() && length > 1;
     if (convolves) {
-      size_ = static_cast<int64_t>(std::bit_ceil<uint64_t>(2 * length - 1));
+      size_ = HandyLength(2 * length - 1);
       radices_ = Radices(size_);
     }
     // A length that memory cannot hold fails here, before minutes have gone into its table.

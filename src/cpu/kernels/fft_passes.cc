@@ -167,22 +167,31 @@ void RunPass(const FftPass<T>& pass, Split<T> from, Split<T> to) {
   TryPass<hn::CappedTag<T, 1>>(pass, from, to);
 }
 
-// From `column` on, in whole vectors. Returns the column that it reached.
 template <class D, typename T>
-HWY_INLINE int64_t ScaleColumns(D d, Split<T> z, T re, T im, int64_t column, int64_t columns) {
-  for (const int64_t lanes = hn::Lanes(d); column + lanes <= columns; column += lanes) {
-    const auto a = hn::LoadU(d, z.re + column), b = hn::LoadU(d, z.im + column);
-    hn::StoreU(hn::MulSub(a, hn::Set(d, re), b * hn::Set(d, im)), d, z.re + column);
-    hn::StoreU(hn::MulAdd(a, hn::Set(d, im), b * hn::Set(d, re)), d, z.im + column);
-  }
-  return column;
+HWY_INLINE void Scale(D d, Split<T> z, int64_t at, hn::Vec<D> re, hn::Vec<D> im) {
+  const auto a = hn::LoadU(d, z.re + at), b = hn::LoadU(d, z.im + at);
+  hn::StoreU(hn::MulSub(a, re, b * im), d, z.re + at);
+  hn::StoreU(hn::MulAdd(a, im, b * re), d, z.im + at);
+}
+
+// From `at` on, in whole vectors. Returns the position that it reached.
+template <class D, typename T>
+HWY_INLINE int64_t ScaleRun(D d, Split<T> z, T re, T im, int64_t at, int64_t end) {
+  for (const int64_t lanes = hn::Lanes(d); at + lanes <= end; at += lanes)
+    Scale(d, z, at, hn::Set(d, re), hn::Set(d, im));
+  return at;
 }
 
 template <typename T>
 void ScaleRows(Split<T> z, Split<const T> factors, int64_t count, int64_t batch) {
-  for (int64_t j = 0; j < count; ++j, z.re += batch, z.im += batch) {
-    const int64_t done = ScaleColumns(hn::CappedTag<T, 4>(), z, factors.re[j], factors.im[j], 0, batch);
-    ScaleColumns(hn::CappedTag<T, 1>(), z, factors.re[j], factors.im[j], done, batch);
+  const hn::ScalableTag<T> d;
+  int64_t j = 0;
+  for (const int64_t lanes = hn::Lanes(d); batch == 1 && j + lanes <= count; j += lanes)
+    Scale(d, z, j, hn::LoadU(d, factors.re + j), hn::LoadU(d, factors.im + j));
+  for (; j < count; ++j) {
+    const int64_t end = (j + 1) * batch;
+    const int64_t done = ScaleRun(hn::CappedTag<T, 4>(), z, factors.re[j], factors.im[j], j * batch, end);
+    ScaleRun(hn::CappedTag<T, 1>(), z, factors.re[j], factors.im[j], done, end);
   }
 }
 

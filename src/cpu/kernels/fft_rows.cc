@@ -40,10 +40,6 @@ struct Mover {
       hn::LoadInterleaved2(d, pairs, re, im);
       hn::StoreU(re, d, z.re + at);
       hn::StoreU(im, d, z.im + at);
-    } else if constexpr (hn::MaxLanes(D()) == 1) {
-      // For NEON, GCC 12 never finishes compiling an interleaved store of one lane.
-      pairs[0] = z.re[at] * scale;
-      pairs[1] = z.im[at] * scale;
     } else {
       hn::StoreInterleaved2(hn::LoadU(d, z.re + at) * hn::Set(d, scale),
                             hn::LoadU(d, z.im + at) * hn::Set(d, scale), d, pairs);
@@ -96,11 +92,18 @@ struct Mover {
 
   // Returns the column that it reached.
   template <class D>
-  HWY_INLINE int64_t MoveColumns(D d, int64_t column) const {
-    for (const int64_t lanes = hn::Lanes(d); column + lanes <= batch; column += lanes) {
-      for (int64_t point = 0; point < points; ++point) MoveRun(d, point, column);
+  HWY_INLINE int64_t MoveColumns(D d, int64_t first) const {
+    // The processor does not follow strides that leave the page.
+    constexpr int64_t kAhead = 8;
+    const int64_t lanes = hn::Lanes(d);
+    const int64_t last = first + (batch - first) / lanes * lanes;
+    for (int64_t point = 0; point < points && first < last; ++point) {
+      for (int64_t column = first; column < last; column += lanes) {
+        __builtin_prefetch(rows + 2 * (std::min(point + kAhead, points - 1) * columns + column), 0, 2);
+        MoveRun(d, point, column);
+      }
     }
-    return column;
+    return last;
   }
 
   HWY_INLINE void Run() const {

@@ -8,6 +8,8 @@ namespace {
 
 // Tiles that are joined into one part. More would save little traffic, and leave too few tasks.
 constexpr int64_t kTilesPerPart = 16;
+// Rows that are joined in one go, four at a time: the chain of roundings is no longer than a part's.
+constexpr int64_t kMostPlaneRows = 4 * kTilesPerPart;
 
 }  // namespace
 
@@ -15,14 +17,24 @@ PartialReduction::PartialReduction(ir::Combiner combiner, DType dtype, AxisSplit
     : split_(split),
       element_size_(ElementSize(dtype)),
       join_(combiner, dtype),
-      copy_(BlockCopyFor(element_size_)),
       reduce_row_(RowReduction(combiner, dtype)),
+      reduce_planes_(VectorPlaneReduction(combiner, dtype)),
       tile_rows_(std::max<int64_t>(kTile / split.inner, 1)),
       part_rows_(split.inner == 1 ? kTile : tile_rows_ * kTilesPerPart),
       parts_(CeilDiv(split.length, part_rows_)) {}
 
+void PartialReduction::ReducePlanes(std::byte* out, const std::byte* in, int64_t planes, int64_t rows,
+                                    int64_t width) const {
+  if (reduce_planes_ != nullptr && width > 1) return reduce_planes_(out, in, planes, rows, width);
+  const int64_t row_bytes = width * element_size_;
+  for (int64_t plane = 0; plane < planes; ++plane, out += row_bytes, in += rows * row_bytes) {
+    std::memcpy(out, in, row_bytes);
+    for (int64_t row = 1; row < rows; ++row) join_(out, out, in + row * row_bytes, width);
+  }
+}
+
 // Whole tiles are joined element by element, so that narrow rows fill the vectors too. Then the halves of the
-// total are folded onto each other.
+// total are folded onto each other, until few rows are left.
 void PartialReduction::ReduceColumns(const Frame& frame, const Program& program, std::byte* tiles,
                                      int64_t first, int64_t rows, int64_t width, std::byte* out) const {
   std::byte* total = tiles + program.tile_bytes();
@@ -36,36 +48,29 @@ void PartialReduction::ReduceColumns(const Frame& frame, const Program& program,
       join_(total, total, tile, count);
     }
   }
-  for (int64_t left = std::min(tile_rows_, rows); left > 1; left -= left / 2) {
+  int64_t left = std::min(tile_rows_, rows);
+  for (; left > kTilesPerPart; left -= left / 2) {
     join_(total, total, total + (left - left / 2) * row_bytes, left / 2 * width);
   }
-  std::memcpy(out, total, row_bytes);
+  ReducePlanes(out, total, 1, left, width);
 }
 
-// A tile holds many planes. Their first rows are gathered, then their second rows, and so on.
+// A tile holds whole planes.
 void PartialReduction::ReduceSmallPlanes(const Frame& frame, const Program& program, std::byte* out) const {
   const int64_t plane = split_.length * split_.inner;
-  const int64_t row_bytes = split_.inner * element_size_;
-  ForPieces(
-      frame.workers, split_.outer, program.Cycles(plane) + plane,
-      [&](int64_t first, int64_t last, int worker) {
-        std::byte* tiles = frame.TilesOf(worker);
-        std::byte* terms = tiles + program.tile_bytes();
-        for (; first < last; first += kTile / plane) {
-          const Block rows = {std::min(kTile / plane, last - first), split_.inner, plane, 1, split_.inner};
-          const std::byte* tile = program.RunTile(frame, tiles, first * plane, rows.rows * plane);
-          std::byte* totals = out + first * row_bytes;
-          copy_(totals, tile, rows);
-          for (int64_t i = 1; i < split_.length; ++i) {
-            copy_(terms, tile + i * row_bytes, rows);
-            join_(totals, totals, terms, rows.rows * split_.inner);
-          }
-        }
-      });
+  ForPieces(frame.workers, split_.outer, program.Cycles(plane) + plane / 2,
+            [&](int64_t first, int64_t last, int worker) {
+              for (; first < last; first += kTile / plane) {
+                const int64_t planes = std::min(kTile / plane, last - first);
+                ReducePlanes(out + first * split_.inner * element_size_,
+                             program.RunTile(frame, frame.TilesOf(worker), first * plane, planes * plane),
+                             planes, split_.length, split_.inner);
+              }
+            });
 }
 
 void PartialReduction::Run(const Frame& frame, const Program& program, std::byte* out) const {
-  if (split_.length <= 2 * kTilesPerPart && 8 * split_.length * split_.inner <= kTile)
+  if (split_.length <= kMostPlaneRows && split_.length * split_.inner <= kTile)
     return ReduceSmallPlanes(frame, program, out);
   const int64_t across = CeilDiv(split_.inner, kTile);
   const int64_t width = RoundUp(CeilDiv(split_.inner, across), across > 1 ? kBlock : 1);

@@ -27,16 +27,16 @@ class PartialReduction {
   void Run(const Frame& frame, const Program& program, std::byte* out) const;
 
  private:
+  void ReducePlanes(std::byte* out, const std::byte* in, int64_t planes, int64_t rows, int64_t width) const;
   void ReduceColumns(const Frame& frame, const Program& program, std::byte* tiles, int64_t first,
                      int64_t rows, int64_t width, std::byte* out) const;
-
   void ReduceSmallPlanes(const Frame& frame, const Program& program, std::byte* out) const;
 
   AxisSplit split_;
   int64_t element_size_;
   Joiner join_;
-  BlockCopy copy_;
   StepFunction reduce_row_;
+  PlaneReduction reduce_planes_;
   int64_t tile_rows_;
   int64_t part_rows_;
   int64_t parts_;

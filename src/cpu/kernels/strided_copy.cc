@@ -60,6 +60,8 @@ void StridedCopy::ChooseBlock(SmallVector<Axis, 4> axes) {
     if (rows->size * columns_.size * element_size_ < 256) {
       rows = std::max_element(axes.begin(), axes.end(),
                               [](const Axis& a, const Axis& b) { return a.size < b.size; });
+      // Those pieces share their cache lines, so one core should take them in turn.
+      for (const Axis* axis = rows + 1; axis != axes.end(); ++axis) within_rows_ *= axis->size;
     }
     rows_ = *rows;
     axes.erase(rows);
@@ -92,10 +94,10 @@ void StridedCopy::Run(std::byte* to, const std::byte* from, const Workers& worke
   ForPieces(workers, pieces_, cycles, [&](int64_t first, int64_t last, int) {
     for (int64_t piece = first; piece < last; ++piece) {
       const int64_t column = piece % across * piece_columns_;
-      const int64_t row = piece / across % down * piece_rows_;
+      const int64_t row = piece / across / within_rows_ % down * piece_rows_;
       int64_t source = row * rows_.from + column * columns_.from;
       int64_t target = row * rows_.to + column * columns_.to;
-      int64_t rest = piece / across / down;
+      int64_t rest = piece / across / within_rows_ / down * within_rows_ + piece / across % within_rows_;
       for (size_t i = outer_.size(); i-- > 0; rest /= outer_[i].size) {
         source += rest % outer_[i].size * outer_[i].from;
         target += rest % outer_[i].size * outer_[i].to;

@@ -32,6 +32,8 @@ class StridedCopy {
   int64_t piece_rows_;
   int64_t piece_columns_;
   int64_t pieces_;
+  // The pieces that are copied before the next rows are, from the axes that lie inside the rows'.
+  int64_t within_rows_ = 1;
   bool stages_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "cpu/kernels/squares-inl.h"
 #include "cpu/linear/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -312,23 +313,25 @@ void PackAdjacentColumns(const PanelCopy& copy) {
   }
 }
 
-// Transposes squares of 4 floats. Returns the depth that it reached.
+// Transposes squares of 16 bytes a side. Returns the depth that it reached.
+template <typename T>
 HWY_INLINE int64_t PackAdjacentDepths([[maybe_unused]] const PanelCopy& copy) {
 #if HWY_TARGET == HWY_SCALAR
   return 0;
 #else
-  const hn::FixedTag<float, 4> d;
-  const int64_t depth = copy.depth / 4 * 4;
+  constexpr int kSide = kSquareSide<T>;
+  const hn::Full128<T> d;
+  const int64_t depth = copy.depth / kSide * kSide;
   const int64_t width = copy.panel_width;
-  const auto* scale = static_cast<const float*>(copy.column_scale);
-  auto* panel = static_cast<float*>(copy.to);
-  for (int64_t column = 0, panel_end = width; column < RoundUp(copy.columns, kLanes<float>); column += 4) {
+  const auto* scale = static_cast<const T*>(copy.column_scale);
+  auto* panel = static_cast<T*>(copy.to);
+  for (int64_t column = 0, panel_end = width; column < RoundUp(copy.columns, kLanes<T>); column += kSide) {
     // The padding repeats the last column.
-    const float* from[4];
-    float factors[4];
-    MILLRACE_UNROLL for (int i = 0; i < 4; ++i) {
+    const T* from[kSide];
+    T factors[kSide];
+    MILLRACE_UNROLL for (int i = 0; i < kSide; ++i) {
       const int64_t source = std::min(column + i, copy.columns - 1);
-      from[i] = static_cast<const float*>(copy.from) + source * copy.column_stride;
+      from[i] = static_cast<const T*>(copy.from) + source * copy.column_stride;
       factors[i] = scale != nullptr ? scale[source] : 1;
     }
     const auto factor = hn::LoadU(d, factors);
@@ -336,16 +339,14 @@ HWY_INLINE int64_t PackAdjacentDepths([[maybe_unused]] const PanelCopy& copy) {
       panel_end += width;
       panel += copy.panel_stride;
     }
-    float* to = panel + column + width - panel_end;
-    for (int64_t k = 0; k < depth; k += 4, to += 4 * width) {
-      const auto a = hn::LoadU(d, from[0] + k), b = hn::LoadU(d, from[1] + k);
-      const auto c = hn::LoadU(d, from[2] + k), e = hn::LoadU(d, from[3] + k);
-      const auto even_low = hn::InterleaveLower(d, a, c), even_high = hn::InterleaveUpper(d, a, c);
-      const auto odd_low = hn::InterleaveLower(d, b, e), odd_high = hn::InterleaveUpper(d, b, e);
-      hn::StoreU(hn::Mul(hn::InterleaveLower(d, even_low, odd_low), factor), d, to);
-      hn::StoreU(hn::Mul(hn::InterleaveUpper(d, even_low, odd_low), factor), d, to + width);
-      hn::StoreU(hn::Mul(hn::InterleaveLower(d, even_high, odd_high), factor), d, to + 2 * width);
-      hn::StoreU(hn::Mul(hn::InterleaveUpper(d, even_high, odd_high), factor), d, to + 3 * width);
+    T* to = panel + column + width - panel_end;
+    for (int64_t k = 0; k < depth; k += kSide, to += kSide * width) {
+      hn::Vec<decltype(d)> lines[kSide];
+      MILLRACE_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = hn::LoadU(d, from[i] + k);
+      TransposeSquares(d, lines);
+      MILLRACE_UNROLL for (int i = 0; i < kSide; ++i) {
+        hn::StoreU(std::is_floating_point_v<T> ? hn::Mul(lines[i], factor) : lines[i], d, to + i * width);
+      }
     }
   }
   return depth;
@@ -356,8 +357,7 @@ template <typename T>
 void Pack(const PanelCopy& copy) {
   const bool whole_vectors = copy.panel_width % kLanes<T> == 0;
   if (whole_vectors && copy.column_stride == 1) return PackAdjacentColumns<T>(copy);
-  const bool transposes = whole_vectors && copy.depth_stride == 1 && std::is_same_v<T, float>;
-  PackElements<T>(copy, kLanes<T>, transposes ? PackAdjacentDepths(copy) : 0);
+  PackElements<T>(copy, kLanes<T>, whole_vectors && copy.depth_stride == 1 ? PackAdjacentDepths<T>(copy) : 0);
 }
 
 template <typename T>
@@ -373,9 +373,10 @@ constexpr ProductKernels KernelsOf() {
 }  // namespace
 
 const ProductKernels& VectorProductKernels(DType dtype) {
-  static constexpr ProductKernels kKernels[] = {KernelsOf<float>(), KernelsOf<double>(),
-                                                KernelsOf<int32_t>()};
-  return kKernels[dtype == DType::kF32 ? 0 : dtype == DType::kF64 ? 1 : 2];
+  static constexpr ProductKernels kFloats[] = {KernelsOf<float>(), KernelsOf<double>()};
+  // The sign makes no difference to the bits.
+  static constexpr ProductKernels kIntegers[] = {KernelsOf<uint32_t>(), KernelsOf<uint64_t>()};
+  return (IsFloat(dtype) ? kFloats : kIntegers)[ElementSize(dtype) == 8 ? 1 : 0];
 }
 
 }  // namespace millrace::cpu::HWY_NAMESPACE
@@ -384,16 +385,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace millrace::cpu {
 
-constexpr DTypeSet kVectorised = {DType::kF32, DType::kF64, DType::kI32, DType::kU32};
-
 const ProductKernels* HalfWidthProductKernels(DType dtype) {
   const decltype(&HWY_STATIC_DISPATCH(VectorProductKernels)) avx2 = HWY_CHOOSE_AVX2(VectorProductKernels);
-  return CurrentTarget() == Target::kAvx512 && kVectorised.Has(dtype) ? &avx2(dtype) : nullptr;
+  return CurrentTarget() == Target::kAvx512 && !IsComplex(dtype) ? &avx2(dtype) : nullptr;
 }
 
 const ProductKernels& ProductKernelsFor(DType dtype) {
-  return kVectorised.Has(dtype) ? MILLRACE_FOR_TARGET(VectorProductKernels)(dtype)
-                                : PlainProductKernels(dtype);
+  return IsComplex(dtype) ? ComplexProductKernels(dtype) : MILLRACE_FOR_TARGET(VectorProductKernels)(dtype);
 }
 
 }  // namespace millrace::cpu

@@ -109,8 +109,8 @@ const ProductKernels& ProductKernelsFor(DType dtype);
 // Those with half as many lanes and the same arithmetic, or null if the current target has none.
 const ProductKernels* HalfWidthProductKernels(DType dtype);
 
-// Without vectors, for 64-bit integers and complex numbers.
-const ProductKernels& PlainProductKernels(DType dtype);
+// Its share for complex numbers, which is the same on every target.
+const ProductKernels& ComplexProductKernels(DType dtype);
 
 // What `pack` does, one element at a time.
 template <typename T>

@@ -15,6 +15,16 @@ using Total = std::conditional_t<kOp == Opcode::kAdd && std::is_same_v<T, float>
                                  std::conditional_t<kOp == Opcode::kAdd && kIsComplex<T>, Complex128, T>>;
 
 template <typename T, Opcode kOp>
+T ReduceRow(const T* row, int64_t length) {
+  constexpr auto kJoin = ir::ApplyBinary<kOp, Total<T, kOp>>;
+  Total<T, kOp> total = row[0];
+  int64_t i = 1;
+  // Pairs are joined first, since the chain through the total sets the pace.
+  for (; i + 2 <= length; i += 2) total = kJoin(total, kJoin(row[i], row[i + 1]));
+  return static_cast<T>(i < length ? kJoin(total, row[i]) : total);
+}
+
+template <typename T, Opcode kOp>
 void ReduceRows(void* out, const void* a, const void*, const void*, int64_t rows, int64_t length) {
   const T* row = static_cast<const T*>(a);
   for (int64_t i = 0; i < rows; ++i, row += length) {
@@ -22,9 +32,7 @@ void ReduceRows(void* out, const void* a, const void*, const void*, int64_t rows
       constexpr bool kDecisive = kOp == Opcode::kOr;
       static_cast<T*>(out)[i] = (std::memchr(row, kDecisive, length) != nullptr) == kDecisive;
     } else {
-      Total<T, kOp> total = row[0];
-      for (int64_t j = 1; j < length; ++j) total = ir::ApplyBinary<kOp, Total<T, kOp>>(total, row[j]);
-      static_cast<T*>(out)[i] = static_cast<T>(total);
+      static_cast<T*>(out)[i] = ReduceRow<T, kOp>(row, length);
     }
   }
 }

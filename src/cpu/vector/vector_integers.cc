@@ -1,5 +1,6 @@
 #include "cpu/target.h"
 #include "cpu/vector/steps.h"
+#include "ir/scalar.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector/vector_integers.cc"
@@ -47,6 +48,39 @@ struct Division {
     quotient = hn::IfThenElse(hn::Eq(b, all_ones), hn::Neg(a), quotient);
     quotient = hn::IfThenElse(hn::Eq(b, hn::Zero(d)), all_ones, quotient);
     return kOp == kDivide ? quotient : a - quotient * b;
+  }
+};
+
+// Of 64-bit integers: the same way where both operands are below 2^50 in size, and else one by one.
+template <Opcode kOp>
+struct WideDivision {
+  static constexpr bool kIsRare = true;
+
+  template <class V>
+  static HWY_INLINE V Of(V a, V b) {
+    using T = hn::TFromV<V>;
+    const hn::DFromV<V> d;
+    const hn::RebindToFloat<decltype(d)> floats;
+    const V bias = hn::Set(d, std::is_signed_v<T> ? T{1} << 50 : 0);
+    const auto is_small = hn::Eq(hn::And(hn::Or(a + bias, b + bias), hn::Set(d, -(T{1} << 51))), hn::Zero(d));
+    if (!hn::AllTrue(d, hn::AndNot(hn::Eq(b, hn::Zero(d)), is_small))) return OneByOne(a, b);
+    // Around this number, the low bits of a float64 count in ones.
+    const auto shift = hn::Set(floats, 0x1.8p52);
+    const auto x = hn::BitCast(floats, a + hn::BitCast(d, shift)) - shift;
+    const auto y = hn::BitCast(floats, b + hn::BitCast(d, shift)) - shift;
+    const auto quotient = hn::Trunc(x / y);
+    return hn::BitCast(d, (kOp == kDivide ? quotient : x - quotient * y) + shift) - hn::BitCast(d, shift);
+  }
+
+  template <class V>
+  static HWY_INLINE V OneByOne(V a, V b) {
+    const hn::DFromV<V> d;
+    hn::TFromV<V> x[hn::MaxLanes(d)], y[hn::MaxLanes(d)];
+    hn::StoreU(a, d, x);
+    hn::StoreU(b, d, y);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < hn::MaxLanes(d); ++i) x[i] = ir::ApplyBinary<kOp>(x[i], y[i]);
+    return hn::LoadU(d, x);
   }
 };
 
@@ -103,6 +137,7 @@ template <Opcode kOp, typename T>
 constexpr StepFunction DivisionStep() {
   if constexpr (sizeof(T) < 4) return kBinary<InWords<Division<kOp>>, double, T>;
   if constexpr (std::is_same_v<T, int32_t>) return kBinary<Division<kOp>, double, T>;
+  if constexpr (sizeof(T) == 8) return kBinary<WideDivision<kOp>, T, T>;
   return nullptr;
 }
 

@@ -144,7 +144,7 @@ void SumComplexRows(void* out, const void* a, const void*, const void*, int64_t 
 
 template <typename T>
 StepFunction RowReductionOf(Opcode opcode) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (sizeof(T) >= 4) {
     if (opcode == kMultiply) return ReduceRows<T, kMultiply>;
   }
   switch (opcode) {

@@ -54,8 +54,9 @@ Value SelectV2(OpContext& op) { return Select(op.Input("condition"), op.Input("t
 Value ShiftCount(Value count) { return Clamp(count, 0, 8 * ElementSize(count.dtype()) - 1); }
 Value LeftShift(Value x, Value count) { return ShiftLeft(x, ShiftCount(count)); }
 Value RightShift(Value x, Value count) {
-  return Binary(IsSigned(x.dtype()) ? Opcode::kShiftRightArithmetic : Opcode::kShiftRightLogical, x,
-                ShiftCount(count));
+  // Past the width, an arithmetic shift leaves only the sign, as the longest one within it does.
+  return IsSigned(x.dtype()) ? Binary(Opcode::kShiftRightArithmetic, x, Maximum(count, 0))
+                             : ShiftRightLogical(x, ShiftCount(count));
 }
 
 Value PopulationCount(OpContext& op) { return Cast(Popcount(op.Input("x")), DType::kU8); }
