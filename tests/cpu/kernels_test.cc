@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <numbers>
+
 #include "cpu/compile.h"
 #include "cpu/harness.h"
 #include "support/random.h"
@@ -114,6 +116,7 @@ TEST(Reduce, TakesNarrowIntegersComplexNumbersAndProducts) {
       ExpectAgreement({Floats({3, length}, dtype)}, [](const Values& x) {
         const Value near_one = Sin(x[0]) * 0.01 + 1;
         return Values{Reduce(near_one, ir::Combiner::kMultiply, {1}),
+                      Reduce(Complex(near_one, Cos(x[0]) * 0.01), ir::Combiner::kMultiply, {1}),
                       ReduceSum(Complex(near_one, Abs(x[0])), {1})};
       });
     }
@@ -281,6 +284,23 @@ TEST(Fft, ALongTransformIsTheSameInShortOnes) {
   }
 }
 
+TEST(Fft, FindsAToneInALongSignalOfPrimeLength) {
+  constexpr int64_t kLength = 20011;
+  constexpr int64_t kBin = 17000;
+  const std::vector<Tensor> tone = {Tensor(DType::kC128, {kLength})};
+  for (int64_t i = 0; i < kLength; ++i) {
+    tone[0].data<Complex128>()[i] =
+        std::polar(1.0 / kLength, 2 * std::numbers::pi * static_cast<double>(i * kBin % kLength) / kLength);
+  }
+  const Tensor expected = Tensor::Zeros(DType::kC128, {kLength});
+  expected.data<Complex128>()[kBin] = 1;
+  const auto transform =
+      Trace(tone, [](const Values& x) { return Values{Fft(x[0], ir::FftKind::kForward)}; });
+  ForEachTarget([&] {
+    EXPECT_TRUE(TensorsAgree(LowerAndRun(transform, tone, 3)[0], expected, {1e-12, 1e-12}));
+  });
+}
+
 TEST(Fft, TakesAnyAxis) {
   for (const DType dtype : {DType::kF32, DType::kF64}) {
     ExpectAgreement(
@@ -313,6 +333,12 @@ TEST(TopK, RanksLongRowsWithTiesAndNans) {
       return Values{TopK(x[0], 1), TopK(x[0], 5), TopK(x[0], 600)};
     });
   }
+}
+
+TEST(TopK, SharesOneLongRowAmongThreads) {
+  ExpectAgreement({Floats({1, 70001})}, [](const Values& x) {
+    return Values{TopK(x[0], 1), TopK(Sign(x[0]), 1), TopK(Reverse(x[0], {1}), 1)};
+  });
 }
 
 TEST(Convolution, RunsAnInvertedBottleneckWithAProgramAfterEachStage) {

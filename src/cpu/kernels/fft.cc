@@ -89,14 +89,14 @@ class Transform {
   void Run(Split<T>& data, Split<T>& spare, int64_t batch, const Workers& workers) const {
     if (size_ == length_) return Passes(data, spare, batch, workers);
     // Bluestein: the transform is a convolution with a chirp, which transforms of a handier size can do.
-    Multiply(data, chirp_, batch);
+    Multiply(data, chirp_, batch, workers);
     for (T* part : {data.re, data.im}) std::fill(part + length_ * batch, part + size_ * batch, T(0));
     Passes(data, spare, batch, workers);
-    Multiply(data, filter_, batch);
+    Multiply(data, filter_, batch, workers);
     data = Swapped(data);
     Passes(data, spare, batch, workers);
     data = Swapped(data);
-    Multiply(data, chirp_, batch);
+    Multiply(data, chirp_, batch, workers);
   }
 
  private:
@@ -115,8 +115,12 @@ class Transform {
     filter_ = {{data.re, data.re + size_}, {data.im, data.im + size_}};
   }
 
-  void Multiply(Split<T> z, const Table<T>& factors, int64_t batch) const {
-    scale_(z, {factors.re.data(), factors.im.data()}, std::ssize(factors.re), batch);
+  void Multiply(Split<T> z, const Table<T>& factors, int64_t batch, const Workers& workers) const {
+    constexpr int64_t kPointsPerTask = 16384;
+    workers.ForRanges(std::ssize(factors.re), kPointsPerTask, [&](int64_t first, int64_t last) {
+      scale_({z.re + first * batch, z.im + first * batch}, {&factors.re[first], &factors.im[first]},
+             last - first, batch);
+    });
   }
 
   void Passes(Split<T>& data, Split<T>& spare, int64_t batch, const Workers& workers) const {

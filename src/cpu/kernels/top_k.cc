@@ -121,13 +121,15 @@ constexpr int64_t kSpan = 64;
 
 template <typename T>
 void SelectOne(int32_t* out, const std::byte* bytes, int64_t length, int64_t /*k*/, std::byte* scratch,
-               StepFunction maxima) {
+               StepFunction maxima, const Workers& workers) {
   const T* row = reinterpret_cast<const T*>(bytes);
   int64_t first = 0;
   if (length > kSpan) {
     T* largest = reinterpret_cast<T*>(scratch);
     const int64_t whole = length / kSpan;
-    maxima(largest, row, nullptr, nullptr, whole, kSpan);
+    ForPieces(workers, whole, kSpan / 4, [&](int64_t span, int64_t last, int) {
+      maxima(largest + span, row + span * kSpan, nullptr, nullptr, last - span, kSpan);
+    });
     if (length % kSpan != 0)
       maxima(largest + whole, row + whole * kSpan, nullptr, nullptr, 1, length % kSpan);
     first = FindLargest(largest, CeilDiv(length, kSpan)) * kSpan;
@@ -137,7 +139,7 @@ void SelectOne(int32_t* out, const std::byte* bytes, int64_t length, int64_t /*k
 
 template <typename T>
 void Select(int32_t* out, const std::byte* bytes, int64_t length, int64_t k, std::byte* scratch,
-            StepFunction /*maxima*/) {
+            StepFunction /*maxima*/, const Workers& /*workers*/) {
   const T* row = reinterpret_cast<const T*>(bytes);
   auto* candidates = reinterpret_cast<Candidate*>(scratch);
   const int64_t capacity = Capacity(length, k);
@@ -171,7 +173,7 @@ void TopK::Run(std::byte* out, const std::byte* in, std::byte* scratch, const Wo
   ForPieces(workers, rows_, length_ / 2 + 64 * k_, [&](int64_t row, int64_t last, int worker) {
     for (; row < last; ++row) {
       select_(reinterpret_cast<int32_t*>(out) + row * k_, in + row * row_bytes_, length_, k_,
-              scratch + worker * scratch_bytes_, maxima_);
+              scratch + worker * scratch_bytes_, maxima_, workers);
     }
   });
 }

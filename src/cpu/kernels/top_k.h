@@ -17,7 +17,7 @@ class TopK {
 
  private:
   void (*select_)(int32_t* out, const std::byte* row, int64_t length, int64_t k, std::byte* scratch,
-                  StepFunction maxima);
+                  StepFunction maxima, const Workers& workers);
   StepFunction maxima_;
   int64_t rows_;
   int64_t length_;

@@ -42,9 +42,8 @@ HWY_INLINE T ReduceLanes(D d, V lanes) {
 constexpr int64_t kStreamingRow = 4096;
 
 // Reduces a row of at least one vector to one vector.
-template <Opcode kOp, bool kStreams = false, class D, typename T>
+template <class Join, bool kStreams = false, class D, typename T>
 HWY_INLINE hn::Vec<D> ReduceRow(D d, const T* row, int64_t length) {
-  using Join = Arithmetic<kOp>;
   const int64_t lanes = hn::Lanes(d);
   auto total = hn::LoadU(d, row);
   int64_t i = lanes;
@@ -71,7 +70,7 @@ template <Opcode kOp, class D, typename T>
 HWY_INLINE bool ReduceEachRow(D d, T* results, const T* row, int64_t rows, int64_t length) {
   if (length >= hn::Lanes(d)) {
     for (int64_t i = 0; i < rows; ++i, row += length)
-      results[i] = ReduceLanes<kOp>(d, ReduceRow<kOp>(d, row, length));
+      results[i] = ReduceLanes<kOp>(d, ReduceRow<Arithmetic<kOp>>(d, row, length));
     return true;
   }
   if constexpr (hn::MaxLanes(D()) > 4) return ReduceEachRow<kOp>(hn::Half<D>(), results, row, rows, length);
@@ -109,7 +108,7 @@ void ReduceRows(void* out, const void* a, const void*, const void*, int64_t rows
   const hn::CappedTag<T, kBlock> d;
   if (sizeof(T) >= 4 && length * sizeof(T) >= kStreamingRow) {
     for (int64_t i = 0; i < rows; ++i, row += length)
-      results[i] = ReduceLanes<kOp>(d, ReduceRow<kOp, true>(d, row, length));
+      results[i] = ReduceLanes<kOp>(d, ReduceRow<Arithmetic<kOp>, true>(d, row, length));
     return;
   }
   if (!is_tiny && ReduceEachRow<kOp>(d, results, row, rows, length)) return;
@@ -133,12 +132,30 @@ void SumComplexRows(void* out, const void* a, const void*, const void*, int64_t 
     T parts[hn::MaxLanes(d)];
     const int64_t count = std::min<int64_t>(2 * length, hn::Lanes(d));
     const T* terms = count < 2 * length ? parts : row;
-    if (count < 2 * length) hn::StoreU(ReduceRow<kAdd>(d, row, 2 * length), d, parts);
+    if (count < 2 * length) hn::StoreU(ReduceRow<Arithmetic<kAdd>>(d, row, 2 * length), d, parts);
     T re = terms[0];
     T im = terms[1];
     for (int64_t j = 2; j < count; j += 2) re += terms[j], im += terms[j + 1];
     result[0] = re;
     result[1] = im;
+  }
+}
+
+void MultiplyComplexRows(void* out, const void* a, const void*, const void*, int64_t rows, int64_t length) {
+  const hn::ScalableTag<uint64_t> d;
+  const int64_t count = std::min<int64_t>(length, hn::Lanes(d));
+  const auto* row = static_cast<const Complex64*>(a);
+  for (int64_t i = 0; i < rows; ++i, row += length) {
+    Complex64 parts[hn::MaxLanes(d)];
+    const Complex64* terms = count < length ? parts : row;
+    if (count < length) {
+      const auto lanes = ReduceRow<OfComplex<kMultiply>>(d, reinterpret_cast<const uint64_t*>(row), length);
+      hn::StoreU(hn::BitCast(hn::ScalableTag<float>(), lanes), hn::ScalableTag<float>(),
+                 reinterpret_cast<float*>(parts));
+    }
+    Complex64 total = terms[0];
+    for (int64_t j = 1; j < count; ++j) total = ir::ApplyBinary<kMultiply>(total, terms[j]);
+    static_cast<Complex64*>(out)[i] = total;
   }
 }
 
@@ -164,7 +181,7 @@ StepFunction FindRowReduction(Opcode opcode, DType dtype) {
     case DType::kI8: return RowReductionOf<int8_t>(opcode);
     case DType::kU8: return RowReductionOf<uint8_t>(opcode);
     case DType::kI16: return RowReductionOf<int16_t>(opcode);
-    case DType::kC64: return opcode == kAdd ? SumComplexRows<float> : nullptr;
+    case DType::kC64: return opcode == kAdd ? SumComplexRows<float> : MultiplyComplexRows;
     case DType::kC128: return opcode == kAdd ? SumComplexRows<double> : nullptr;
     default: return nullptr;
   }

@@ -31,20 +31,6 @@ struct Choice {
 template <typename T>
 constexpr StepFunction kSelection = Step<Choice, T, T, uint8_t, T, T>;
 
-// Each lane holds a complex64.
-template <Opcode kOp>
-struct OfComplex {
-  template <class V>
-  static HWY_INLINE V Of(V first, V second) {
-    const hn::DFromV<V> d;
-    const hn::Repartition<float, decltype(d)> parts;
-    const auto a = hn::BitCast(parts, first), b = hn::BitCast(parts, second);
-    if constexpr (kOp != kMultiply) return hn::BitCast(d, Arithmetic<kOp>::Of(a, b));
-    const auto by_real = hn::DupEven(a) * b, by_imaginary = hn::DupOdd(a) * hn::Reverse2(parts, b);
-    return hn::BitCast(d, hn::OddEven(by_real + by_imaginary, by_real - by_imaginary));
-  }
-};
-
 // outer(inner(a, b)).
 template <Opcode kInner, Opcode kOuter>
 struct FunctionOf {
