@@ -88,6 +88,7 @@ TEST_P(MatMulTest, ShapesThatAreCutIntoBlocks) {
                                                          {140, 40, 200, true},
                                                          {20, 70, 700, false, true},
                                                          {500, 300, 3},
+                                                         {1001, 600, 20},
                                                          {400, 30, 20, false, true},
                                                          {150, 600, 270, true},
                                                          {300, 90, 1, true},

@@ -6,6 +6,7 @@
 #include "cpu/linear/product_schedule.h"
 #include "cpu/linear/tasks.h"
 #include "cpu/linear/tiny_products.h"
+#include "cpu/target.h"
 
 namespace millrace::cpu {
 namespace {
@@ -75,6 +76,7 @@ class MatMul::Plan {
   };
 
   void ChooseKernel(bool constant_right);
+  bool LeftIsFar(const Workers& workers) const;
   void PlanSwapped(const Workers& workers);
   void RunSwapped(const Operands& operands, const Workers& workers) const;
   void ReserveScratch();
@@ -110,6 +112,7 @@ class MatMul::Plan {
   bool uses_dot_ = false;
   bool right_in_place_ = false;
   bool copies_left_ = false;
+  int64_t next_left_ = 0;
   std::vector<int64_t> segments_;
   ProductSchedule schedule_;
   int64_t jobs_ = 0;
@@ -157,6 +160,7 @@ MatMul::Plan::Plan(const MatMulShape& shape, const ConstantWeights& weights, con
     packed_bytes_ = right_.PackedBytes();
   }
   if (!constant_right) PlanSwapped(workers);
+  if (LeftIsFar(workers)) next_left_ = kTileRows * shape_.rows.back().left;
   schedule_ =
       ProductSchedule({batch_, rows_, std::ssize(segments_), left_depth_.back().size, shape.columns,
                        right_.width, kernels_.lanes, elements_.size(), constant_right || packed_bytes_ != 0,
@@ -196,6 +200,12 @@ void MatMul::Plan::ChooseKernel(bool constant_right) {
                    shape_.columns > 2 * right_.width;
   }
   copies_left_ |= shape_.rows_per_left_scale != 0;
+}
+
+// Whether its rows are runs that come from beyond L2. They are too short for the processor to fetch ahead.
+bool MatMul::Plan::LeftIsFar(const Workers& workers) const {
+  if (copies_left_ || depth_ == 0 || left_depth_.size() != 1 || left_depth_[0].left != 1) return false;
+  return batch_ * rows_ > workers.count() * Caches().level2 / elements_.size() / depth_;
 }
 
 void MatMul::Plan::PlanSwapped(const Workers& workers) {
@@ -298,6 +308,7 @@ void MatMul::Plan::RunJob(const Operands& operands, const Job& job) const {
     block.segment_count = depth.segments.count;
     block.segment_length = depth.within.count;
     block.out_rows = out_rows;
+    block.next_left = next_left_;
     if (copies_left_) CopyLeft(operands, job, depth, left_rows, block);
     for (int64_t done = 0; done < job.columns.count; done += block.columns) {
       block.columns = std::min(schedule_.column_step, job.columns.count - done);

@@ -30,6 +30,8 @@ struct Strip {
   // depth.
   int64_t fetch_start;
   int64_t fetch_step;
+  // A strip that has no such part fetches left rows instead, one with each of its first tiles.
+  bool fetches_left;
 };
 
 // Stores a tile whose last vector is not full. It comes through memory, so that all tiles share this code.
@@ -87,6 +89,7 @@ void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
     KeepInRegister(left[r]);
   }
   const T* panel = static_cast<const T*>(block.right) + strip.first_panel * block.panel_stride;
+  int64_t fetched_rows = kRows > 2 && strip.fetches_left ? strip.first_panel : kRows;
   for (int64_t column = strip.first_column; column < strip.last_column; column += kWidth * kLanes<T>) {
     Vector<T> sums[kRows][kWidth];
     ClearTile<T>(sums);
@@ -95,6 +98,12 @@ void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
       PrefetchTile<T, kRows, kWidth>(block.to, block.out_rows + strip.row, column, strip.last_column);
     const T* right = panel;
     uintptr_t fetch = reinterpret_cast<uintptr_t>(panel) + strip.fetch_start;
+    int64_t fetch_step = strip.fetch_step;
+    if (fetched_rows < kRows) {
+      fetch = reinterpret_cast<uintptr_t>(block.left) +
+              (block.left_rows[strip.row + fetched_rows++] + block.next_left) * sizeof(T);
+      fetch_step = sizeof(T);
+    }
     for (int64_t segment = 0; segment < block.segment_count; ++segment) {
       int64_t at = block.segments[segment];
       int64_t remaining = block.segment_length;
@@ -112,7 +121,7 @@ void MultiplyStrip(const ProductBlock& block, const Strip& strip) {
         }
         at += block.left_step;
         right += block.right_step;
-        fetch += strip.fetch_step;
+        fetch += fetch_step;
       } while (--remaining != 0);
     }
     const int64_t* rows = block.out_rows + strip.row;
@@ -164,19 +173,30 @@ HWY_INLINE int64_t MultiplyRows(int64_t rows, const ProductBlock& block, int64_t
   return kRows;
 }
 
+// How many strips, at the end of a block, fetch the next block's panels. The inner loop has time for only one
+// prefetch, so the others can fetch left rows.
+int64_t StripsThatFetchPanels(const ProductBlock& block) {
+  // Fewer would ask for lines faster than memory delivers them.
+  constexpr int64_t kLeast = 4;
+  const int64_t strips = CeilDiv(block.rows, kTileRows);
+  return block.next_left == 0 ? strips : block.next_right == 0 ? 0 : std::min(strips, kLeast);
+}
+
 template <typename T>
 void Multiply(const ProductBlock& block) {
-  const int64_t tiles = CeilDiv(block.rows, kTileRows);
+  const int64_t strips = StripsThatFetchPanels(block);
   const int64_t whole_panels = block.columns / block.panel_width;
-  const int64_t fetch_step = std::min(kCacheLine, CeilDiv(block.panel_width * sizeof(T), tiles));
+  const int64_t fetch_step =
+      strips == 0 ? 0 : std::min(kCacheLine, CeilDiv(block.panel_width * sizeof(T), strips));
   const int64_t fetch_share = fetch_step * block.segment_count * block.segment_length;
   int64_t fetch_start = block.next_right * static_cast<int64_t>(sizeof(T));
-  for (int64_t row = 0; row < block.rows; fetch_start += fetch_share) {
+  for (int64_t row = 0; row < block.rows;) {
     // The last rows are shared evenly, because tiles of 4 or 5 rows run at full speed and those of 1 do not.
     int64_t rows = block.rows - row;
     if (kTuned<T> && rows > kTileRows && rows < 4 * kTileRows && rows % kTileRows != 0)
       rows = rows <= 8 ? 4 : 5;
-    Strip strip = {row, 0, 0, 0, fetch_start, fetch_step};
+    Strip strip = {row, 0, 0, 0, fetch_start, fetch_step, block.rows - row > strips * kTileRows};
+    if (!strip.fetches_left) fetch_start += fetch_share;
     row += MultiplyRows<T>(rows, block, whole_panels, strip);
   }
 }

@@ -61,6 +61,10 @@ struct ProductBlock {
 
   Destination to;
   const int64_t* out_rows;
+
+  // If not 0, how far each left row lies from that of the next tile, which is then fetched ahead too. The
+  // rows must be runs.
+  int64_t next_left = 0;
 };
 
 // Copies a strided matrix into panels as ProductBlock describes them, with `right_step` equal to their width.
