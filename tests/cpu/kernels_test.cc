@@ -103,7 +103,7 @@ TEST(Reduce, TakesTheMiddleAxisOfPlanesOfEveryWidth) {
 TEST(Reduce, TakesNarrowIntegersComplexNumbersAndProducts) {
   Random random(4);
   for (const int64_t length : {2, 3, 5, 16, 37, 1100}) {
-    for (const DType dtype : {DType::kU8, DType::kI8, DType::kI16}) {
+    for (const DType dtype : {DType::kU8, DType::kI8, DType::kI16, DType::kU16, DType::kU32, DType::kU64}) {
       ExpectAgreement({random.Elements({dtype, {3, length}}, true)}, [](const Values& x) {
         return Values{ReduceSum(x[0], {1}), ReduceMax(x[0], {1}), ReduceMin(x[0], {1})};
       });
@@ -392,9 +392,10 @@ TEST(Convolution, WithEachChannelsBatchAsAGroupIsADepthwiseFilterGradient) {
 
 TEST(Product, MultipliesThinComplexMatrices) {
   for (const DType dtype : {DType::kC64, DType::kC128}) {
-    for (const int64_t columns : {1, 3, 9}) {
+    for (const int64_t columns : {1, 3, 9, 150}) {
       ExpectAgreement(
-          {Floats({5, 103}, dtype), Floats({103, columns}, dtype), Floats({columns, 103}, dtype)},
+          {Floats({columns == 3 ? 5 : 7, 103}, dtype), Floats({103, columns}, dtype),
+           Floats({columns, 103}, dtype)},
           [](const Values& x) {
             return Values{MatMul(x[0], x[1]), MatMul(x[0], Transpose(x[2], {1, 0})) + MatMul(x[0], -x[1])};
           },

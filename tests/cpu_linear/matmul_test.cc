@@ -99,6 +99,11 @@ TEST_P(MatMulTest, ShapesThatAreCutIntoBlocks) {
   }
   CheckSizes(DType::kF64, {7, 2100, 40, false, true}, true);
   CheckSizes(DType::kI64, {5, 2100, 6, true, false, 2});
+  for (const DType dtype : {DType::kC64, DType::kC128}) {
+    for (const Sizes& sizes :
+         {Sizes{2, 2100, 1}, Sizes{1, 300, 301}, Sizes{3, 1100, 9, false, true}, Sizes{400, 5, 140, true}})
+      CheckSizes(dtype, sizes);
+  }
 }
 
 TEST_P(MatMulTest, InfinityAndNaNReachOnlyTheirOwnRowAndColumn) {

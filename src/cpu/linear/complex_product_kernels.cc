@@ -1,126 +1,131 @@
+#include "cpu/linear/complex_product_kernels.h"
+
 #include <algorithm>
-#include <array>
+#include <complex>
 #include <cstring>
 
-#include "cpu/linear/product_kernels.h"
-#include "ir/scalar.h"
-
-// Complex products that are too thin to be made of four real ones. Memory bounds them, so they use vectors of
-// a size that every CPU has.
+// Each of the four real products of a term has a sum of its own, and those are joined at the end.
 
 namespace millrace::cpu {
 namespace {
 
-// Panels are padded to this many numbers, so the inner loops have a fixed length.
-constexpr int64_t kWidth = 4;
-
-// The sums of kWidth products, with the four real products of each kept apart until the end.
-template <typename T>
-class Sums {
- public:
-  void AddMultiples(T factor, const T* numbers) {
-#pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i) {
-      by_real_[i] += Load(numbers, i) * factor.real();
-      by_imaginary_[i] += Load(numbers, i) * factor.imag();
-    }
+// Stores sum(column) for some columns of a row.
+template <typename Z, typename Sum>
+void StoreSums(const ProductBlock& block, int64_t row, int64_t first, int64_t last, const Sum& sum) {
+  const Destination to = block.to;
+  const int64_t start = block.out_rows[row];
+  if (to.bias == nullptr && to.addend == nullptr && to.last_bias == nullptr) {
+    for (int64_t column = first; column < last; ++column)
+      static_cast<Z*>(to.out)[start + column] = sum(column);
+    return;
   }
-
-  void AddProducts(const T* factors, const T* numbers) {
-#pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i) {
-      by_real_[i] += Load(numbers, i) * Twice<0>(Load(factors, i));
-      by_imaginary_[i] += Load(numbers, i) * Twice<1>(Load(factors, i));
-    }
-  }
-
-  std::array<T, kWidth> Totals() const {
-    std::array<T, kWidth> totals;
-#pragma GCC unroll 4
-    for (int i = 0; i < kWidth; ++i) {
-      const Vector a = by_real_[i / kEach], b = by_imaginary_[i / kEach];
-      const int at = i % kEach * 2;
-      totals[i] = {a[at] - b[at + 1], a[at + 1] + b[at]};
-    }
-    return totals;
-  }
-
- private:
-  using Vector [[gnu::vector_size(16)]] = typename T::value_type;
-  static constexpr int kEach = 16 / sizeof(T);
-  static constexpr int kVectors = kWidth / kEach;
-
-  static Vector Load(const T* numbers, int index) {
-    Vector vector;
-    std::memcpy(&vector, numbers + index * kEach, sizeof(vector));
-    return vector;
-  }
-
-  // One part of each number, in the place of both.
-  template <int kPart>
-  static Vector Twice(Vector x) {
-    if constexpr (kEach == 1) return Vector{x[kPart], x[kPart]};
-    if constexpr (kEach == 2) return Vector{x[kPart], x[kPart], x[kPart + 2], x[kPart + 2]};
-  }
-
-  Vector by_real_[kVectors] = {};
-  Vector by_imaginary_[kVectors] = {};
-};
-
-template <typename T>
-void Store(T sum, const ProductBlock& block, int64_t row, int64_t column) {
-  const int64_t at = block.out_rows[row] + column;
-  if (block.to.bias != nullptr) sum += static_cast<const T*>(block.to.bias)[column];
-  if (block.to.addend != nullptr) sum += static_cast<const T*>(block.to.addend)[at];
-  if (block.to.last_bias != nullptr) sum += static_cast<const T*>(block.to.last_bias)[column];
-  static_cast<T*>(block.to.out)[at] = sum;
-}
-
-template <typename T>
-void MultiplyTile(const ProductBlock& block, int64_t row, int64_t column) {
-  const T* left = static_cast<const T*>(block.left) + block.left_rows[row];
-  const T* right = static_cast<const T*>(block.right) + column / kWidth * block.panel_stride;
-  Sums<T> sums;
-  for (int64_t segment = 0; segment < block.segment_count; ++segment) {
-    for (int64_t i = 0; i < block.segment_length; ++i, right += block.right_step)
-      sums.AddMultiples(left[block.segments[segment] + i * block.left_step], right);
-  }
-  const std::array<T, kWidth> totals = sums.Totals();
-  for (int64_t i = 0; i < std::min(kWidth, block.columns - column); ++i)
-    Store(totals[i], block, row, column + i);
-}
-
-template <typename T>
-void DotTile(const ProductBlock& block, int64_t row, int64_t column) {
-  const T* right = static_cast<const T*>(block.right) + column * block.panel_stride;
-  Sums<T> sums;
-  T total = 0;
-  for (int64_t segment = 0; segment < block.segment_count; ++segment, right += block.segment_length) {
-    const T* left = static_cast<const T*>(block.left) + block.left_rows[row] + block.segments[segment];
-    int64_t i = 0;
-    for (; i + kWidth <= block.segment_length; i += kWidth) sums.AddProducts(left + i, right + i);
-    for (; i < block.segment_length; ++i) total += ir::ApplyBinary<ir::Opcode::kMultiply>(left[i], right[i]);
-  }
-  for (const T part : sums.Totals()) total += part;
-  Store(total, block, row, column);
-}
-
-template <auto kTile, int64_t kColumns>
-void ForEachTile(const ProductBlock& block) {
-  for (int64_t row = 0; row < block.rows; ++row) {
-    for (int64_t column = 0; column < block.columns; column += kColumns) kTile(block, row, column);
+  for (int64_t column = first; column < last; ++column) {
+    Z value = sum(column);
+    if (to.bias != nullptr) value += static_cast<const Z*>(to.bias)[column];
+    if (to.addend != nullptr) value += static_cast<const Z*>(to.addend)[start + column];
+    if (to.last_bias != nullptr) value += static_cast<const Z*>(to.last_bias)[column];
+    static_cast<Z*>(to.out)[start + column] = value;
   }
 }
 
+// Of two runs of `count` parts. Memory bounds it, so it has vectors of a size that every CPU has.
 template <typename T>
-constexpr ProductKernels kKernels = {kWidth, 1, ForEachTile<MultiplyTile<T>, kWidth>,
-                                     ForEachTile<DotTile<T>, 1>,
-                                     [](const PanelCopy& copy) { PackElements<T>(copy, kWidth); }};
+std::complex<T> DotOfRuns(const T* a, const T* b, int64_t count) {
+  using Vector [[gnu::vector_size(16)]] = T;
+  constexpr int kLanes = 16 / sizeof(T);
+  const auto add = [&](int64_t at, Vector& direct, Vector& crossed) {
+    Vector x, y;
+    std::memcpy(&x, a + at, sizeof(x));
+    std::memcpy(&y, b + at, sizeof(y));
+    direct += x * y;
+    if constexpr (kLanes == 2) crossed += x * __builtin_shufflevector(y, y, 1, 0);
+    if constexpr (kLanes == 4) crossed += x * __builtin_shufflevector(y, y, 1, 0, 3, 2);
+  };
+  // Two sets of sums hide the latency of an addition.
+  Vector re = {}, im = {}, more_re = {}, more_im = {};
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    add(i, re, im);
+    add(i + kLanes, more_re, more_im);
+  }
+  re += more_re;
+  im += more_im;
+  std::complex<T> total;
+  for (int j = 0; j < kLanes; j += 2) total += std::complex<T>(re[j] - re[j + 1], im[j] + im[j + 1]);
+  for (; i < count; i += 2)
+    total += std::complex<T>(a[i] * b[i] - a[i + 1] * b[i + 1], a[i] * b[i + 1] + a[i + 1] * b[i]);
+  return total;
+}
 
 }  // namespace
 
-const ProductKernels& ComplexProductKernels(DType dtype) {
-  return *Dispatch<Complex64, Complex128>(dtype, []<typename T>() { return &kKernels<T>; });
+// The real and the imaginary parts of a left row are two real rows, and a right row is one of twice the
+// length.
+template <typename T>
+void ComplexKernels<T>::Multiply(const ProductBlock& block, const ProductKernels& real) {
+  constexpr int64_t kMostColumns = 128;  // Their sums stay in L1.
+  T sums[2 * kTileRows][2 * kMostColumns];
+  int64_t left_rows[2 * kTileRows];
+  int64_t sum_rows[2 * kTileRows];
+  SmallVector<int64_t, 32> segments;
+  for (int64_t i = 0; i < block.segment_count; ++i) segments.push_back(2 * block.segments[i]);
+  ProductBlock parts = {.left = block.left,
+                        .left_rows = left_rows,
+                        .segments = segments.data(),
+                        .segment_count = block.segment_count,
+                        .segment_length = block.segment_length,
+                        .left_step = 2 * block.left_step,
+                        .right_step = 2 * block.right_step,
+                        .panel_width = 2 * block.panel_width,
+                        .panel_stride = 2 * block.panel_stride,
+                        .to = {.out = sums},
+                        .out_rows = sum_rows};
+  const int64_t step = kMostColumns / block.panel_width * block.panel_width;
+  for (int64_t row = 0; row < block.rows; row += kTileRows) {
+    parts.rows = 2 * std::min(kTileRows, block.rows - row);
+    for (int64_t i = 0; i < parts.rows; ++i) {
+      left_rows[i] = 2 * block.left_rows[row + i / 2] + i % 2;
+      sum_rows[i] = i * 2 * kMostColumns;
+    }
+    for (int64_t first = 0; first < block.columns; first += step) {
+      const int64_t last = std::min(first + step, block.columns);
+      parts.columns = RoundUp(2 * (last - first), real.lanes);
+      parts.right = static_cast<const T*>(block.right) + first / block.panel_width * parts.panel_stride;
+      real.multiply(parts);
+      for (int64_t i = 0; i < parts.rows; i += 2) {
+        StoreSums<std::complex<T>>(block, row + i / 2, first, last, [&](int64_t column) {
+          const int64_t at = 2 * (column - first);
+          return std::complex<T>(sums[i][at] - sums[i + 1][at + 1], sums[i][at + 1] + sums[i + 1][at]);
+        });
+      }
+    }
+  }
 }
+
+template <typename T>
+void ComplexKernels<T>::Dot(const ProductBlock& block) {
+  const int64_t count = 2 * block.segment_length;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    const T* left = static_cast<const T*>(block.left) + 2 * block.left_rows[row];
+    StoreSums<std::complex<T>>(block, row, 0, block.columns, [&](int64_t column) {
+      const T* right = static_cast<const T*>(block.right) + 2 * column * block.panel_stride;
+      std::complex<T> total;
+      for (int64_t i = 0; i < block.segment_count; ++i)
+        total += DotOfRuns(left + 2 * block.segments[i], right + i * count, count);
+      return total;
+    });
+  }
+}
+
+template <typename T>
+void ComplexKernels<T>::Pack(const PanelCopy& copy, const ProductKernels& real) {
+  if (copy.column_stride != 1 || copy.panel_width == 1)
+    return PackElements<std::complex<T>>(copy, Lanes(real));
+  real.pack({copy.from, copy.depth, 2 * copy.depth_stride, 2 * copy.columns, 1, nullptr, copy.to,
+             2 * copy.panel_width, 2 * copy.panel_stride});
+}
+
+template struct ComplexKernels<float>;
+template struct ComplexKernels<double>;
 
 }  // namespace millrace::cpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/linear/complex_product_kernels.h"
 #include "cpu/target.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -303,12 +304,23 @@ constexpr ProductKernels KernelsOf() {
   return kernels;
 }
 
+template <typename T>
+constexpr ProductKernels ComplexKernelsOf() {
+  using Complex = ComplexKernels<T>;
+  constexpr int64_t kNumbers = Complex::Lanes(KernelsOf<T>());
+  return {kNumbers, kTileVectors * kLanes<T> / 2 / kNumbers,
+          [](const ProductBlock& block) { Complex::Multiply(block, KernelsOf<T>()); }, Complex::Dot,
+          [](const PanelCopy& copy) { Complex::Pack(copy, KernelsOf<T>()); }};
+}
+
 }  // namespace
 
-const ProductKernels& VectorProductKernels(DType dtype) {
+const ProductKernels& ChooseProductKernels(DType dtype) {
   static constexpr ProductKernels kFloats[] = {KernelsOf<float>(), KernelsOf<double>()};
   // The sign makes no difference to the bits.
   static constexpr ProductKernels kIntegers[] = {KernelsOf<uint32_t>(), KernelsOf<uint64_t>()};
+  static constexpr ProductKernels kComplex[] = {ComplexKernelsOf<float>(), ComplexKernelsOf<double>()};
+  if (IsComplex(dtype)) return kComplex[dtype == DType::kC128 ? 1 : 0];
   return (IsFloat(dtype) ? kFloats : kIntegers)[ElementSize(dtype) == 8 ? 1 : 0];
 }
 
@@ -319,12 +331,12 @@ HWY_AFTER_NAMESPACE();
 namespace millrace::cpu {
 
 const ProductKernels* HalfWidthProductKernels(DType dtype) {
-  const decltype(&HWY_STATIC_DISPATCH(VectorProductKernels)) avx2 = HWY_CHOOSE_AVX2(VectorProductKernels);
-  return CurrentTarget() == Target::kAvx512 && !IsComplex(dtype) ? &avx2(dtype) : nullptr;
+  const decltype(&HWY_STATIC_DISPATCH(ChooseProductKernels)) avx2 = HWY_CHOOSE_AVX2(ChooseProductKernels);
+  return CurrentTarget() == Target::kAvx512 ? &avx2(dtype) : nullptr;
 }
 
 const ProductKernels& ProductKernelsFor(DType dtype) {
-  return IsComplex(dtype) ? ComplexProductKernels(dtype) : MILLRACE_FOR_TARGET(VectorProductKernels)(dtype);
+  return MILLRACE_FOR_TARGET(ChooseProductKernels)(dtype);
 }
 
 }  // namespace millrace::cpu

@@ -113,9 +113,6 @@ const ProductKernels& ProductKernelsFor(DType dtype);
 // Those with half as many lanes and the same arithmetic, or null if the current target has none.
 const ProductKernels* HalfWidthProductKernels(DType dtype);
 
-// Its share for complex numbers, which is the same on every target.
-const ProductKernels& ComplexProductKernels(DType dtype);
-
 // What `pack` does, one element at a time.
 template <typename T>
 void PackElements(const PanelCopy& copy, int64_t lanes, int64_t first_depth = 0) {

@@ -220,6 +220,27 @@ StepFunction Among(Opcode opcode) {
   return found;
 }
 
+// Kernel<T, kOp>::kFunction for a reduction of real numbers, or null for a rare one. Where the sign does not
+// matter, two dtypes share a function.
+template <template <typename, Opcode> class Kernel>
+auto FindReduction(Opcode opcode, DType dtype) {
+  using Function = std::decay_t<decltype(Kernel<float, kAdd>::kFunction)>;
+  if (!(kIntegers | DTypeSet{DType::kF32, DType::kF64}).Has(dtype)) return Function();
+  return Dispatch<float, double, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>(
+      dtype, [&]<typename T>() -> Function {
+        using Bits = std::conditional_t<std::is_integral_v<T>, hwy::UnsignedFromSize<sizeof(T)>, T>;
+        if constexpr (sizeof(T) >= 4) {
+          if (opcode == kMultiply) return Kernel<Bits, kMultiply>::kFunction;
+        }
+        switch (opcode) {
+          case kAdd: return Kernel<Bits, kAdd>::kFunction;
+          case kMaximum: return Kernel<T, kMaximum>::kFunction;
+          case kMinimum: return Kernel<T, kMinimum>::kFunction;
+          default: return nullptr;
+        }
+      });
+}
+
 }  // namespace millrace::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

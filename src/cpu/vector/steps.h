@@ -47,7 +47,7 @@ StepFunction RowReduction(ir::Combiner combiner, DType dtype);
 StepFunction RowScan(ir::Combiner combiner, DType dtype);
 
 // Joins the rows of each plane of an array [planes, rows, columns], touching exactly those. Null unless the
-// dtype is a common one. There must be two columns or more.
+// reduction is a common one. There must be two columns or more.
 using PlaneReduction = void (*)(void* out, const void* in, int64_t planes, int64_t rows, int64_t columns);
 PlaneReduction VectorPlaneReduction(ir::Combiner combiner, DType dtype);
 

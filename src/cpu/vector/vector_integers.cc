@@ -75,11 +75,11 @@ struct WideDivision {
   template <class V>
   static HWY_INLINE V OneByOne(V a, V b) {
     const hn::DFromV<V> d;
-    hn::TFromV<V> x[hn::MaxLanes(d)], y[hn::MaxLanes(d)];
+    constexpr int kLanes = hn::MaxLanes(d);
+    hn::TFromV<V> x[kLanes], y[kLanes];
     hn::StoreU(a, d, x);
     hn::StoreU(b, d, y);
-#pragma GCC unroll 4
-    for (size_t i = 0; i < hn::MaxLanes(d); ++i) x[i] = ir::ApplyBinary<kOp>(x[i], y[i]);
+    for (int i = 0; i < kLanes; ++i) x[i] = ir::ApplyBinary<kOp>(x[i], y[i]);
     return hn::LoadU(d, x);
   }
 };

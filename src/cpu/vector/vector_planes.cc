@@ -47,32 +47,19 @@ void SumComplexPlanes(void* out, const void* in, int64_t planes, int64_t rows, i
   ReducePlanes<T, kAdd>(out, in, planes, rows, 2 * columns);
 }
 
-template <typename T>
-PlaneReduction PlaneReductionOf(Opcode opcode) {
-  if constexpr (sizeof(T) >= 4) {
-    if (opcode == kMultiply) return ReducePlanes<T, kMultiply>;
-  }
-  switch (opcode) {
-    case kAdd: return ReducePlanes<T, kAdd>;
-    case kMaximum: return ReducePlanes<T, kMaximum>;
-    case kMinimum: return ReducePlanes<T, kMinimum>;
-    default: return nullptr;
-  }
-}
+template <typename T, Opcode kOp>
+struct PlaneKernel {
+  static constexpr PlaneReduction kFunction = ReducePlanes<T, kOp>;
+};
 
 PlaneReduction FindPlaneReduction(Opcode opcode, DType dtype) {
   switch (dtype) {
-    case DType::kF32: return PlaneReductionOf<float>(opcode);
-    case DType::kF64: return PlaneReductionOf<double>(opcode);
-    case DType::kI32: return PlaneReductionOf<int32_t>(opcode);
-    case DType::kI64: return PlaneReductionOf<int64_t>(opcode);
-    case DType::kU8: return PlaneReductionOf<uint8_t>(opcode);
     // A bool is a byte that holds 0 or 1.
     case DType::kBool:
       return opcode == kOr ? ReducePlanes<uint8_t, kMaximum> : ReducePlanes<uint8_t, kMinimum>;
     case DType::kC64: return opcode == kAdd ? SumComplexPlanes<float> : nullptr;
     case DType::kC128: return opcode == kAdd ? SumComplexPlanes<double> : nullptr;
-    default: return nullptr;
+    default: return FindReduction<PlaneKernel>(opcode, dtype);
   }
 }
 

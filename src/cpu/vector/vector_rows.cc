@@ -159,31 +159,16 @@ void MultiplyComplexRows(void* out, const void* a, const void*, const void*, int
   }
 }
 
-template <typename T>
-StepFunction RowReductionOf(Opcode opcode) {
-  if constexpr (sizeof(T) >= 4) {
-    if (opcode == kMultiply) return ReduceRows<T, kMultiply>;
-  }
-  switch (opcode) {
-    case kAdd: return ReduceRows<T, kAdd>;
-    case kMaximum: return ReduceRows<T, kMaximum>;
-    case kMinimum: return ReduceRows<T, kMinimum>;
-    default: return nullptr;
-  }
-}
+template <typename T, Opcode kOp>
+struct RowKernel {
+  static constexpr StepFunction kFunction = ReduceRows<T, kOp>;
+};
 
 StepFunction FindRowReduction(Opcode opcode, DType dtype) {
   switch (dtype) {
-    case DType::kF32: return RowReductionOf<float>(opcode);
-    case DType::kF64: return RowReductionOf<double>(opcode);
-    case DType::kI32: return RowReductionOf<int32_t>(opcode);
-    case DType::kI64: return RowReductionOf<int64_t>(opcode);
-    case DType::kI8: return RowReductionOf<int8_t>(opcode);
-    case DType::kU8: return RowReductionOf<uint8_t>(opcode);
-    case DType::kI16: return RowReductionOf<int16_t>(opcode);
     case DType::kC64: return opcode == kAdd ? SumComplexRows<float> : MultiplyComplexRows;
     case DType::kC128: return opcode == kAdd ? SumComplexRows<double> : nullptr;
-    default: return nullptr;
+    default: return FindReduction<RowKernel>(opcode, dtype);
   }
 }
 
