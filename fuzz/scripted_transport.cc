@@ -42,10 +42,12 @@ class CallFromClient final : public ServedCall {
 
 class CallToPeer final : public Call {
  public:
-  void Exchange(Outgoing /*request*/, bool /*is_last*/, OnReply on_reply) override { on_reply(NextReply()); }
+  void Exchange(Outgoing /*request*/, bool /*is_last*/, OnReply on_reply) noexcept override {
+    on_reply(NextReply());
+  }
   void ProvideRoom(Buffer /*room*/) override {}
   bool has_ended() const override { return false; }
-  void Cancel(const Error& /*reason*/) override {}
+  void Cancel(Code /*code*/, const char* /*reason*/) noexcept override {}
   Clock::time_point waiting_since() const override { return Clock::time_point::max(); }
 };
 

@@ -308,8 +308,10 @@ Tensor Task::Fetch(const RemoteTensorPtr& tensor) {
   if (room) madvise(room.data(), room.size(), MADV_POPULATE_WRITE);
 #endif
   backlog.Wait();
-  if (fetched.dtype() != slot.dtype)
-    Fail(Code::kInternal, "{} returned a {} tensor for one of {}", name(), fetched.dtype(), slot.dtype);
+  if (fetched.dtype() != slot.dtype) {
+    Fail(Code::kInternal, "the reply from {} does not fit the request: it has a {} tensor for one of {}",
+         name(), fetched.dtype(), slot.dtype);
+  }
   return fetched;
 }
 
