@@ -19,3 +19,7 @@ millrace_layer(cpu FAST LIBRARIES millrace_highway)
 # one step past the end of a strided walk over complex numbers.
 file(GLOB linear_kernels CONFIGURE_DEPENDS linear/*_kernels.cc)
 set_source_files_properties(${linear_kernels} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+# Unless it optimises, GCC cannot compile intrinsics that take constants after a precompiled header and a target pragma.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_BUILD_TYPE MATCHES "Rel")
+  set_target_properties(millrace_cpu PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+endif()
