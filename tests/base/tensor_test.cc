@@ -1,5 +1,6 @@
 #include "base/tensor.h"
 
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 
 #include <cstring>
@@ -96,7 +97,9 @@ TEST(TString, ACopyOwnsItsTextWhateverTheForms) {
 TEST(Buffer, LargeBlocksAreReusedButNeverShared) {
   constexpr size_t kBytes = 3 << 20;
   const std::byte* const first = Buffer::Allocate(kBytes).data();
-  EXPECT_EQ(Buffer::Allocate(kBytes).data(), first);
+  // Reuse would hide a use after free from AddressSanitizer.
+  const bool is_sanitized = dlsym(RTLD_DEFAULT, "__asan_poison_memory_region") != nullptr;
+  EXPECT_EQ(Buffer::Allocate(kBytes).data() == first, !is_sanitized);
   for (int round = 0; round < 3; ++round) {
     std::vector<Buffer> buffers;
     std::set<const std::byte*> addresses;

@@ -37,8 +37,9 @@ std::vector<double> Multiply(const MatMulShape& shape, const std::vector<double>
     double* out = sums.data() + row * shape.columns;
     for (int64_t k = 0; k < depth.size; ++k) {
       const double value = left[row / rows.size * batch.left + row % rows.size * rows.left + k * depth.left];
-      const double* weights = right.data() + row / rows.size * batch.right + k * depth.right;
-      for (int64_t c = 0; c < shape.columns; ++c) out[c] += value * weights[c * shape.right_column_stride];
+      const int64_t first = row / rows.size * batch.right + k * depth.right;
+      for (int64_t c = 0; c < shape.columns; ++c)
+        out[c] += value * right[first + c * shape.right_column_stride];
     }
   }
   return sums;

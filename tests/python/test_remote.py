@@ -29,7 +29,7 @@ from millrace_testing.cluster import (
 )
 from millrace_testing.eager import Context, Handle
 from millrace_testing.library import LIBRARY
-from millrace_testing.processes import in_new_process
+from millrace_testing.processes import in_new_process, needs_plain_build
 from numpy import float32, int32
 from numpy.testing import assert_allclose, assert_array_equal
 from wire_format import Message, encode
@@ -129,6 +129,7 @@ def test_inputs_come_from_wherever_they_are(context):
     assert_array_equal(context.op("Neg", values).numpy(), -(x * x)[:-3:-1])
 
 
+@needs_plain_build
 def test_a_result_stays_on_the_worker_until_it_is_read_and_goes_with_its_handle():
     with Cluster() as cluster:
         context, before = cluster.connect(), cluster.megabytes()

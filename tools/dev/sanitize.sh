@@ -1,9 +1,11 @@
 # Sourced by ./dev test sanitize [PART]; docs/testing.md describes the parts.
 
-CONFORMANCE=../shared/conformance
+CONFORMANCE=${CONFORMANCE:-../shared/conformance}
 SMALL_BUILD=(-G Ninja -DCMAKE_BUILD_TYPE=Sanitize -DMILLRACE_{MPI,PYTHON}=OFF --log-level=WARNING)
 # These compile or start programs of their own, which would lack the sanitizer's runtime.
-OWN_PROGRAMS='not (linking or compiles_links or example or the_demo)'
+OWN_PROGRAMS='not (linking or compiles_links)'
+# The tests of a cluster's faults depend on timing.
+PYTEST=(-m pytest -q --capture=sys --ignore-glob='*/test_'{package,manual,remote_faults}'*')
 
 # One build serves the tests and the fuzzers. The runtime is a shared library, so that Python can preload it.
 build_with_address_checks() {
@@ -28,8 +30,7 @@ check_addresses() {
   build_with_address_checks all tests
   ctest --test-dir build-sanitize --output-on-failure
   local python=(sanitized_python build-sanitize "$(clang++ --print-runtime-dir)/libclang_rt.asan-$(uname -m).so")
-  "${python[@]}" -m pytest -q --capture=sys -k "$OWN_PROGRAMS" --ignore-glob='*/test_package*' \
-    --ignore=tests/python/test_manual.py tests/python tests/differential
+  "${python[@]}" "${PYTEST[@]}" -k "$OWN_PROGRAMS" tests/python tests/differential
   [[ -d $CONFORMANCE ]] || return 0
   tools/right_cases.sh $CONFORMANCE/ops.jsonl.xz >build-sanitize/ops.jsonl.xz
   local library=build-sanitize/lib/libtensorflow.so
@@ -42,9 +43,11 @@ check_threads() {
   install_debian_packages "${BUILD_PACKAGES[@]}"
   [[ -f build-threads/build.ninja ]] ||
     cmake -S . -B build-threads "${SMALL_BUILD[@]}" -DMILLRACE_REMOTE=OFF -DCMAKE_CXX_FLAGS="-O0 -g1 -fsanitize=thread"
-  ninja -C build-threads -j "$(nproc)" tensorflow test_service
+  ninja -C build-threads -j "$(nproc)" tensorflow test_{base,cpu,service}
+  setarch -R build-threads/bin/test_base --gtest_brief=1 --gtest_filter='Workers.*'
+  setarch -R build-threads/bin/test_cpu --gtest_brief=1 --gtest_filter='SideBySide.*:*Thread*'
   setarch -R build-threads/bin/test_service --gtest_brief=1
-  sanitized_python build-threads "$(c++ -print-file-name=libtsan.so)" -m pytest -q --capture=sys \
+  sanitized_python build-threads "$(c++ -print-file-name=libtsan.so)" "${PYTEST[@]}" \
     -k "(thread or concurrent or async or closing) and $OWN_PROGRAMS" tests/python
 }
 
@@ -57,7 +60,7 @@ fuzz() {
   ((${#targets[@]})) || mapfile -t targets < <(ls "$scratch")
   for target in "${targets[@]}"; do
     (cd "$scratch/$target" && time ../../bin/fuzz --target="$target" -max_total_time="$seconds" -max_len=131072 \
-      -close_fd_mask=3 -detect_leaks=0 -entropic=0 -verbosity=0 -print_final_stats=1 corpus)
+      -close_fd_mask=3 -detect_leaks=0 -entropic=0 -verbosity=0 -print_funcs=0 -print_final_stats=1 corpus)
   done
 }
 
