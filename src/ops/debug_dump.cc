@@ -54,9 +54,7 @@ std::string DeviceFolder(const std::string& folder, std::string_view device) {
 
 void WriteEvent(const std::string& path, FunctionRef<void(WireWriter&)> fill) {
   WireWriter event;
-  const auto micros = static_cast<double>(NextStamp());
-  event.Varint(kWallTime << 3 | static_cast<uint32_t>(protozero::pbf_wire_type::fixed64));
-  event.Verbatim({reinterpret_cast<const char*>(&micros), sizeof(micros)});
+  event.Double(kWallTime, static_cast<double>(NextStamp()));
   fill(event);
   MakeFolders(ParentFolder(path));
   WriteFile(path, event.Take());

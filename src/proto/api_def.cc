@@ -1,5 +1,6 @@
 #include "proto/api_def.h"
 
+#include "base/text.h"
 #include "proto/text_format.h"
 
 namespace millrace {
@@ -85,17 +86,11 @@ ApiDef ParseApiDef(WireReader reader) {
   return api;
 }
 
-std::string_view TakeLine(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(text.size(), line.size() + 1));
-  return line;
-}
-
 // Turns each `field: <<END`, its lines and the closing `END` into a field with an ordinary string.
 std::string QuoteBlocks(std::string_view text) {
   std::string plain;
   while (!text.empty()) {
-    std::string_view line = TakeLine(text);
+    std::string_view line = TakeUntil(text, '\n');
     const size_t colon = line.find(':');
     const size_t value = colon == line.npos ? colon : line.find_first_not_of(' ', colon + 1);
     if (value != line.npos && line.substr(value).starts_with("<<")) {
@@ -103,10 +98,10 @@ std::string QuoteBlocks(std::string_view text) {
       plain.append(line.substr(0, value)) += '"';
       for (const char* separator = ""; !text.empty() && !text.starts_with(end); separator = "\\n") {
         plain += separator;
-        for (const char c : TakeLine(text)) (c == '"' || c == '\\' ? plain += '\\' : plain) += c;
+        for (const char c : TakeUntil(text, '\n')) (c == '"' || c == '\\' ? plain += '\\' : plain) += c;
       }
       plain += '"';
-      line = TakeLine(text);
+      line = TakeUntil(text, '\n');
       line.remove_prefix(std::min(line.size(), end.size()));
     }
     plain.append(line) += '\n';

@@ -163,7 +163,13 @@ void WireWriter::Fixed32(uint32_t field, uint32_t value) {
   bytes_.append(reinterpret_cast<const char*>(&value), sizeof(value));
 }
 
+void WireWriter::Fixed64(uint32_t field, uint64_t value) {
+  Varint(Tag(field, WireType::fixed64));
+  bytes_.append(reinterpret_cast<const char*>(&value), sizeof(value));
+}
+
 void WireWriter::Float(uint32_t field, float value) { Fixed32(field, std::bit_cast<uint32_t>(value)); }
+void WireWriter::Double(uint32_t field, double value) { Fixed64(field, std::bit_cast<uint64_t>(value)); }
 
 void WireWriter::Bytes(uint32_t field, std::string_view value) {
   Varint(Tag(field, WireType::length_delimited));

@@ -75,7 +75,9 @@ class WireWriter {
  public:
   void Int(uint32_t field, int64_t value);
   void Fixed32(uint32_t field, uint32_t value);
+  void Fixed64(uint32_t field, uint64_t value);
   void Float(uint32_t field, float value);
+  void Double(uint32_t field, double value);
   void Bytes(uint32_t field, std::string_view value);
   void IntIfSet(uint32_t field, int64_t value);
   void BytesIfSet(uint32_t field, std::string_view value);

@@ -58,8 +58,8 @@ std::optional<uint64_t> ViewIdOf(Task& task) {
 
 void SayFarewell(Task& task, Backlog& farewells) try {
   WireWriter request;
-  WriteFixed64(request, kContextIdField, task.context_id());
-  WriteFixed64(request, close_field::kViewId, std::numeric_limits<uint64_t>::max());
+  request.Fixed64(kContextIdField, task.context_id());
+  request.Fixed64(close_field::kViewId, std::numeric_limits<uint64_t>::max());
   const std::shared_ptr<Call> call = task.channel().Open(method::kCloseContext, Clock::now() + kMostFarewell);
   farewells.Begin(0);
   call->Exchange(Outgoing(request), /*is_last=*/true, [&](Reply) { farewells.End(1, 0, nullptr); });

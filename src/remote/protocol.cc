@@ -47,14 +47,9 @@ uint64_t RandomId() {
 
 std::string TaskName(const std::string& job, int task) { return ToString(DeviceSpec{job, 0, task}); }
 
-void WriteFixed64(WireWriter& writer, uint32_t field, uint64_t value) {
-  writer.Varint(protozero::tag_and_type(field, protozero::pbf_wire_type::fixed64));
-  writer.Verbatim({reinterpret_cast<const char*>(&value), sizeof(value)});
-}
-
 Outgoing RequestTo(uint64_t context_id) {
   WireWriter writer;
-  WriteFixed64(writer, kContextIdField, context_id);
+  writer.Fixed64(kContextIdField, context_id);
   return Outgoing(writer);
 }
 
@@ -72,7 +67,7 @@ void WriteDevices(WireWriter& writer, uint32_t field, std::span<const eager::Dev
       writer.Bytes(device_field::kName, device.name);
       writer.Bytes(device_field::kType, device.type);
       writer.IntIfSet(device_field::kMemory, device.memory_bytes);
-      WriteFixed64(writer, device_field::kIncarnation, device.incarnation);
+      writer.Fixed64(device_field::kIncarnation, device.incarnation);
     });
   }
 }
@@ -139,8 +134,8 @@ Outgoing Encode(const ContextRequest& request, bool is_update) {
   WireWriter writer;
   WriteField(writer, context_field::kServerDef, request.def);
   WriteDevices(writer, fields.devices, request.devices);
-  WriteFixed64(writer, fields.context_id, request.context_id);
-  WriteFixed64(writer, fields.view_id, request.view_id);
+  writer.Fixed64(fields.context_id, request.context_id);
+  writer.Fixed64(fields.view_id, request.view_id);
   if (!is_update) {
     writer.IntIfSet(context_field::kKeepAlive, request.keep_alive_seconds);
     writer.IntIfSet(context_field::kClearsOthers, request.clears_other_contexts ? 1 : 0);

@@ -83,7 +83,6 @@ uint64_t RandomId();
 // "/job:<job>/replica:0/task:<task>".
 std::string TaskName(const std::string& job, int task);
 
-void WriteFixed64(WireWriter& writer, uint32_t field, uint64_t value);
 // The start of a request to that context.
 Outgoing RequestTo(uint64_t context_id);
 // 0 where the message lacks it.

@@ -21,9 +21,7 @@ std::string_view BytesOf(std::span<const double> values) {
 }
 
 void WriteDoubleIfSet(WireWriter& writer, uint32_t field, double value) {
-  if (value == 0 && !std::signbit(value)) return;
-  writer.Varint(field << 3 | static_cast<uint32_t>(protozero::pbf_wire_type::fixed64));
-  writer.Verbatim(BytesOf({&value, 1}));
+  if (value != 0 || std::signbit(value)) writer.Double(field, value);
 }
 
 void WriteValue(WireWriter& writer, std::string_view tag, FunctionRef<void()> write_rest) {

@@ -65,7 +65,7 @@ class Server::Service final : public Periodic {
 
     WireWriter reply;
     if (name == method::kKeepAlive) {
-      WriteFixed64(reply, kOnlyField, Find(context_id())->view_id());
+      reply.Fixed64(kOnlyField, Find(context_id())->view_id());
     } else if (name == method::kWaitQueueDone) {
       // Nothing is left running once its request is answered.
       Find(context_id());
