@@ -29,14 +29,6 @@ TString& TString::Replace(std::string_view text) {
   return *this;
 }
 
-size_t TString::capacity() const {
-  switch (form()) {
-    case Form::kSmall: return kSmallCapacity;
-    case Form::kLarge: return words_[1];
-    default: return 0;
-  }
-}
-
 const char* TString::OutsideData() const {
   switch (form()) {
     case Form::kLarge: return std::bit_cast<const char*>(words_[2]);
@@ -48,12 +40,6 @@ const char* TString::OutsideData() const {
 void TString::Clear() {
   if (form() == Form::kLarge) std::free(std::bit_cast<void*>(words_[2]));
   words_ = {};
-}
-
-void TString::AssignView(std::string_view text) {
-  Clear();
-  words_[0] = text.size() << 2 | static_cast<uint64_t>(Form::kView);
-  words_[1] = std::bit_cast<uint64_t>(text.data());
 }
 
 }  // namespace millrace

@@ -50,20 +50,16 @@ class TString {
     if (form() == Form::kSmall) return (words_[0] & 0xff) >> 2;
     return (form() == Form::kOffset ? words_[0] & 0xffffffff : words_[0]) >> 2;
   }
-  size_t capacity() const;
   const char* data() const { return form() == Form::kSmall ? bytes() + 1 : OutsideData(); }
   std::string_view view() const { return {data(), size()}; }
   operator std::string_view() const { return view(); }
-
-  void Clear();
-  // Points at text that someone else keeps alive.
-  void AssignView(std::string_view text);
 
   friend bool operator==(const TString& a, const TString& b) { return a.view() == b.view(); }
 
  private:
   const char* bytes() const { return reinterpret_cast<const char*>(words_.data()); }
   const char* OutsideData() const;
+  void Clear();
   TString& Replace(std::string_view text);
 
   std::array<uint64_t, 3> words_ = {};

@@ -92,7 +92,7 @@ Value Builder::AddNew(InstructionPtr x) {
   }
   x->type = InferType(*x);
   if (!x->origin) x->origin = origin_;
-  return {this, computation_->Append(std::move(x), base_.size())};
+  return {this, computation_->Append(std::move(x))};
 }
 
 Value Builder::Copy(const Instruction& instruction, std::span<const Value> operands) {

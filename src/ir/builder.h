@@ -17,9 +17,6 @@ class Builder {
   Builder() = default;
   // Adds to a computation that a pass is editing.
   explicit Builder(std::shared_ptr<Computation> computation) : computation_(std::move(computation)) {}
-  // A draft, for asking questions of `base`: it takes those instructions as operands, and numbers its own
-  // after them. It cannot be finished.
-  explicit Builder(const Computation& base) : base_(base.instructions()) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
@@ -56,9 +53,11 @@ class Builder {
   Tensor Evaluate(Value constant);
 
   void set_origin(OriginPtr origin) { origin_ = std::move(origin); }
-  size_t size() const { return base_.size() + computation_->size(); }
-  const Instruction& operator[](size_t id) const {
-    return id < base_.size() ? *base_[id] : (*computation_)[id - base_.size()];
+  size_t size() const { return computation_->size(); }
+  const Instruction& operator[](size_t id) const { return (*computation_)[id]; }
+  // The instructions from id `first` on.
+  std::span<const InstructionPtr> Since(size_t first) const {
+    return computation_->instructions().subspan(first);
   }
 
   // The builder and its values must not be used afterwards.
@@ -67,7 +66,6 @@ class Builder {
  private:
   Values TupleElements(Value tuple);
 
-  std::span<const InstructionPtr> base_;
   std::shared_ptr<Computation> computation_ = std::make_shared<Computation>();
   OriginPtr origin_;
   std::unordered_map<const Instruction*, Tensor> evaluated_;

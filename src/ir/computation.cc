@@ -66,9 +66,9 @@ InstructionPtr Computation::New(Instruction&& x) {
   return InstructionPtr(new (Room()) Instruction(std::move(x)));
 }
 
-const Instruction* Computation::Append(InstructionPtr x, size_t first_id) {
+const Instruction* Computation::Append(InstructionPtr x) {
   const bool is_parameter = x->opcode == Opcode::kParameter;
-  x->id = static_cast<int>(first_id + instructions_.size());
+  x->id = static_cast<int>(instructions_.size());
   x->is_constant = IsConstant(*x);
   if (is_parameter) x->attributes.number = std::ssize(parameters_);
   const Instruction* added = instructions_.emplace_back(std::move(x)).get();

@@ -111,9 +111,8 @@ class Computation {
   InstructionPtr New();
   InstructionPtr New(const Instruction& x);
   InstructionPtr New(Instruction&& x);
-  // Takes a New instruction as it is; Builder is what infers and checks types. Ids count from `first_id`,
-  // which is 0 except in a draft.
-  const Instruction* Append(InstructionPtr x, size_t first_id = 0);
+  // Takes a New instruction as it is; Builder is what infers and checks types.
+  const Instruction* Append(InstructionPtr x);
   void SetResults(std::vector<const Instruction*> results) { results_ = std::move(results); }
 
   std::shared_ptr<Computation> Clone() const;

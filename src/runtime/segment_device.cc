@@ -1,18 +1,20 @@
 #include "runtime/segment_device.h"
 
+#include <algorithm>
+
 #include "devices/discovery.h"
 #include "devices/small_work.h"
-#include "runtime/tracer.h"
+#include "ops/expression.h"
 
 namespace millrace::runtime {
 
-void SegmentDevice::Add(const Step& step, const ir::Builder& builder, size_t start) {
+void SegmentDevice::Add(const Step& step, std::span<const ir::InstructionPtr> instructions) {
   if (step.device == nullptr) return;
   const bool is_first = device_ == nullptr;
   device_ = step.device;
   may_stay_on_host_ &= step.is_device_optional;
-  const auto is_beyond_it = [&](const ir::Instruction& x) { return !CanRun(*device_, x); };
-  if (device_ == &TheCpu() || !AnyFrom(builder, start, is_beyond_it)) return;
+  const auto can_run = [&](const ir::InstructionPtr& x) { return CanRun(*device_, *x); };
+  if (device_ == &TheCpu() || std::ranges::all_of(instructions, can_run)) return;
   if (!is_first || !step.callees.empty()) throw ops::NotLowerable();
   device_ = &TheCpu();
   is_closed_ = true;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/builder.h"
+#include "ir/computation.h"
 #include "runtime/program.h"
 
 namespace millrace::runtime {
@@ -11,10 +11,10 @@ class SegmentDevice {
   bool Takes(const Step& step) const {
     return !is_closed_ && (device_ == nullptr || step.device == nullptr || step.device == device_);
   }
-  // The step's instructions are those from `start` on. If they need a dtype that its device lacks, it must
+  // If the step's instructions need a dtype that its device lacks, it must
   // run alone on the CPU or, if it is a loop or a branch, be driven from the host. This throws NotLowerable
   // to bring that about.
-  void Add(const Step& step, const ir::Builder& builder, size_t start);
+  void Add(const Step& step, std::span<const ir::InstructionPtr> instructions);
   void NoteArgument(const Tensor& tensor) { may_stay_on_host_ &= tensor.is_on_host(); }
 
   Device& Choose(const ir::Computation& computation, bool writes_variables) const;

@@ -12,6 +12,10 @@ using ir::Value;
 using ops::VariablePtr;
 using From = Segment::Export::From;
 
+bool AnyHasEffects(std::span<const ir::InstructionPtr> instructions) {
+  return std::ranges::any_of(instructions, [](const ir::InstructionPtr& x) { return HasEffects(*x); });
+}
+
 bool IsLastElement(Value x) {
   return x->opcode == ir::Opcode::kSlice && x.rank() == 1 && x.size() == 1 &&
          x->attributes.dimensions[0] == x.operand(0).size() - 1;
@@ -41,12 +45,11 @@ void SegmentTracer::Trace(int index) {
     throw;
   }
   const bool writes_inside = writes_ > earlier_writes && !step.callees.empty();
-  if ((follows_write || writes_inside) &&
-      AnyFrom(builder(), start, [](const auto& x) { return HasEffects(x); })) {
+  if ((follows_write || writes_inside) && AnyHasEffects(builder().Since(start))) {
     if (follows_write || step.role != ops::Role::kWhile) throw ops::NotLowerable();
     segment_->replays_on_failure = true;
   }
-  device_.Add(step, builder(), start);
+  device_.Add(step, builder().Since(start));
   starts_.push_back(start);
 }
 
@@ -90,8 +93,7 @@ std::shared_ptr<const Segment> SegmentTracer::Finish(int first, int end, Extent 
   ir::ComputationPtr computation = builder().Finish(results_);
   if (segment_->replays_on_failure) options.donations.clear();
   if (extent == Extent::kLongest) AddAlarms(computation, options);
-  if (!results_.empty() ||
-      std::ranges::any_of(computation->instructions(), [](const auto& x) { return HasEffects(*x); })) {
+  if (!results_.empty() || AnyHasEffects(computation->instructions())) {
     Device& device = device_.Choose(*computation, writes_variables());
     segment_->plan = device.Compile(std::move(computation), options);
     segment_->memory = device.memory();
@@ -173,16 +175,12 @@ ops::Expression SegmentTracer::Import(int slot) {
 // result misses far less often than guarding on all that went into it.
 Value SegmentTracer::AsConstant(Value value, ir::Builder& scratch, GuardList& needed) {
   if (value.is_constant()) return scratch.Constant(builder().Evaluate(value));
-  if (const auto found = slot_of_parameter_.find(value.get()); found != slot_of_parameter_.end()) {
-    needed.push_back({found->second, Guard::Kind::kValue});
-    return scratch.Constant(frame_.tensors[found->second].OnHost());
-  }
-  if (const auto found =
-          IsLastElement(value) ? slot_of_parameter_.find(value->operands[0]) : slot_of_parameter_.end();
-      found != slot_of_parameter_.end()) {
-    needed.push_back({found->second, Guard::Kind::kLastElement});
-    return scratch.Constant(
-        Guard::Of(Guard::Kind::kLastElement, found->second, frame_.tensors[found->second]).value);
+  const bool is_last = IsLastElement(value);
+  const auto found = slot_of_parameter_.find(is_last ? value->operands[0] : value.get());
+  if (found != slot_of_parameter_.end()) {
+    const Tensor& tensor = frame_.tensors[found->second];
+    needed.push_back({found->second, is_last ? Guard::Kind::kLastElement : Guard::Kind::kValue});
+    return scratch.Constant((is_last ? tensor.Rows(tensor.size() - 1, tensor.size()) : tensor).OnHost());
   }
   const bool is_own =
       static_cast<size_t>(value->id) >= lowering_start() || value->opcode == ir::Opcode::kReshape;

@@ -29,13 +29,6 @@ void RequireDeclaredTypes(const Step& step, std::span<const ops::Expression> out
 
 }  // namespace
 
-bool AnyFrom(const ir::Builder& builder, size_t start, FunctionRef<bool(const ir::Instruction&)> test) {
-  for (size_t id = start; id < builder.size(); ++id) {
-    if (test(builder[id])) return true;
-  }
-  return false;
-}
-
 ops::VariablePtr Tracer::State(const std::string& key, const Tensor& initial) {
   return ops::FindOrCreateNodeState(engine_.node_states(), key, [&] { return initial; });
 }

@@ -82,9 +82,6 @@ class Tracer : public ops::CompilationDevice {
   ir::Value token_;
 };
 
-// Whether any instruction from `start` on passes the test.
-bool AnyFrom(const ir::Builder& builder, size_t start, FunctionRef<bool(const ir::Instruction&)> test);
-
 // A While step as an IR while. Throws NotLowerable unless its shapes stay fixed and it needs no host kernel.
 std::vector<Traced> TraceLoop(Tracer& outer, const Step& step, std::span<const Traced* const> inputs);
 

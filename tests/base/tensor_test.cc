@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <cstring>
 #include <set>
 
@@ -80,8 +81,10 @@ TEST(TString, HoldsEverySizeWithATerminator) {
 
 TEST(TString, ACopyOwnsItsTextWhateverTheForms) {
   for (const std::string_view text : {std::string_view("short"), std::string_view(kLongText)}) {
+    // As a client makes one: the size and the form, and then the address.
+    const uint64_t words[3] = {text.size() << 2 | 3, std::bit_cast<uint64_t>(text.data())};
     TString view;
-    view.AssignView(text);
+    std::memcpy(static_cast<void*>(&view), words, sizeof(view));
     EXPECT_EQ(view.data(), text.data());
     const TString owner(text);
     for (const TString* source : {&std::as_const(view), &owner}) {

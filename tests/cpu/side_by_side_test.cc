@@ -66,7 +66,7 @@ class Case {
 
   bool ReplicatesALoop() const {
     const auto is_replicated = [&](const auto& x) {
-      return cpu::IsRecurrentCell(*x) && cpu::FindReplicas(*optimized_, *x, 2);
+      return cpu::IsRecurrentCell(*x) && cpu::FindReplicas(*x, 2);
     };
     return std::any_of(optimized_->instructions().begin(), optimized_->instructions().end(), is_replicated);
   }
@@ -74,7 +74,7 @@ class Case {
   bool PairsLoops() const {
     const cpu::Accesses accesses(*optimized_, {});
     std::vector<cpu::Group> groups = cpu::FormGroups(*optimized_, accesses);
-    cpu::PairLoops(*optimized_, accesses, 2, groups);
+    cpu::PairLoops(accesses, 2, groups);
     return std::any_of(groups.begin(), groups.end(), [](const cpu::Group& x) { return x.runs_beside_next; });
   }
 

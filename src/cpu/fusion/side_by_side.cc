@@ -88,24 +88,23 @@ std::optional<BatchPieces> FindPieces(const ir::Computation& computation, int64_
 }
 
 // 0 if they cannot be counted.
-int64_t MostIterations(const ir::Computation& computation, const Instruction& loop) {
-  ir::Builder draft(computation);
-  const std::optional<passes::TripCount> trips = passes::CountTrips(passes::Loop({&draft, &loop}));
+int64_t MostIterations(const Instruction& loop) {
+  const std::optional<passes::TripCount> trips = passes::CountTrips(passes::Loop({nullptr, &loop}));
   return trips ? trips->most : 0;
 }
 
-double LoopFlops(const ir::Computation& computation, const Instruction& loop) {
-  return static_cast<double>(MostIterations(computation, loop)) * Products(*loop.attributes.callees[1]).flops;
+double LoopFlops(const Instruction& loop) {
+  return static_cast<double>(MostIterations(loop)) * Products(*loop.attributes.callees[1]).flops;
 }
 
-bool MakeAPair(const ir::Computation& computation, const Instruction& a, const Instruction& b, int workers) {
+bool MakeAPair(const Instruction& a, const Instruction& b, int workers) {
   for (const Instruction* loop : {&a, &b}) {
     if (!IsRecurrentCell(*loop)) return false;
     // More workers than two would share a large cell better.
     if (workers > 2 && !Products(*loop->attributes.callees[1]).StayCached()) return false;
   }
-  const double first = LoopFlops(computation, a);
-  const double second = LoopFlops(computation, b);
+  const double first = LoopFlops(a);
+  const double second = LoopFlops(b);
   return std::min(first, second) >= std::max<double>(kLeastFlops, 0.6 * std::max(first, second));
 }
 
@@ -167,7 +166,7 @@ std::optional<BatchPieces> FindBatchPieces(const ir::Computation& computation, i
   const bool is_many_small_steps = products.count > 1 && products.flops >= kLeastFlops &&
                                    products.flops <= static_cast<double>(products.count * kMostMeanFlops);
   const auto is_long_loop = [&](const auto& x) {
-    return IsRecurrentCell(*x) && LoopFlops(computation, *x) >= kLeastFlops;
+    return IsRecurrentCell(*x) && LoopFlops(*x) >= kLeastFlops;
   };
   if (!is_many_small_steps &&
       std::none_of(computation.instructions().begin(), computation.instructions().end(), is_long_loop)) {
@@ -203,8 +202,7 @@ bool IsWorthSharing(const Instruction& x) {
          x.operand_type(1).size() >= kLeastWeights;
 }
 
-std::optional<LoopReplicas> FindReplicas(const ir::Computation& computation, const Instruction& loop,
-                                         int workers) {
+std::optional<LoopReplicas> FindReplicas(const Instruction& loop, int workers) {
   // Threads would share out a larger value, where replicas each compute it all.
   constexpr int64_t kMostElements = 8192;
   // The log holds every product of the loop.
@@ -224,7 +222,7 @@ std::optional<LoopReplicas> FindReplicas(const ir::Computation& computation, con
   }
   const Products products(body);
   const int count = std::min(workers, Replica::kMostReplicas);
-  const auto iterations = static_cast<double>(MostIterations(computation, loop));
+  const auto iterations = static_cast<double>(MostIterations(loop));
   // Weights that stream from memory hide the meetings, and are better shared among all threads.
   if (shared_flops < 0.75 * products.flops || shared_flops * iterations < kLeastFlops ||
       shared_elements * iterations > kMostLoggedElements ||
@@ -234,13 +232,12 @@ std::optional<LoopReplicas> FindReplicas(const ir::Computation& computation, con
   return LoopReplicas{count, static_cast<int64_t>(iterations)};
 }
 
-void PairLoops(const ir::Computation& computation, const Accesses& accesses, int workers,
-               std::vector<Group>& groups) {
+void PairLoops(const Accesses& accesses, int workers, std::vector<Group>& groups) {
   std::optional<size_t> previous;
   for (size_t i = 0; i < groups.size() && workers > 1; ++i) {
     if (groups[i].root->opcode != Opcode::kWhile) continue;
     const std::optional<size_t> first = std::exchange(previous, i);
-    if (!first || !MakeAPair(computation, *groups[*first].root, *groups[i].root, workers)) continue;
+    if (!first || !MakeAPair(*groups[*first].root, *groups[i].root, workers)) continue;
     const std::span<Group> between = std::span(groups).subspan(*first, i + 1 - *first);
     if (const std::optional<size_t> position = BringTogether(accesses, between)) {
       between[*position].runs_beside_next = true;

@@ -33,14 +33,12 @@ struct LoopReplicas {
   int count;
   int64_t iterations;
 };
-std::optional<LoopReplicas> FindReplicas(const ir::Computation& computation, const ir::Instruction& loop,
-                                         int workers);
+std::optional<LoopReplicas> FindReplicas(const ir::Instruction& loop, int workers);
 // Whether it is a product whose columns replicas should share out.
 bool IsWorthSharing(const ir::Instruction& x);
 
 // Where two loops of about the same cost do not depend on each other, as in a bidirectional layer, moves the
 // first to just before the second and sets its `runs_beside_next`.
-void PairLoops(const ir::Computation& computation, const Accesses& accesses, int workers,
-               std::vector<Group>& groups);
+void PairLoops(const Accesses& accesses, int workers, std::vector<Group>& groups);
 
 }  // namespace millrace::cpu

@@ -163,7 +163,7 @@ std::vector<View> LowerComputation(PlanBuilder& plan, const ir::Computation& com
     if (x->opcode == Opcode::kConstant) scope.Bind(*x, plan.Constant(x->literal));
   }
   std::vector<Group> groups = FormGroups(computation, accesses);
-  PairLoops(computation, accesses, plan.workers().count(), groups);
+  PairLoops(accesses, plan.workers().count(), groups);
   for (size_t i = 0; i < groups.size();) i += LowerNext(scope, std::span(groups).subspan(i));
   std::vector<View> results;
   results.reserve(computation.results().size());

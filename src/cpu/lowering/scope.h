@@ -15,7 +15,7 @@ namespace millrace::cpu {
 class Scope {
  public:
   Scope(PlanBuilder& plan, const ir::Computation& computation, const Accesses& accesses)
-      : plan(plan), computation(computation), accesses(accesses), places_(computation.size()) {}
+      : plan(plan), accesses(accesses), places_(computation.size()) {}
 
   View operator[](const ir::Instruction* x) const {
     const Access& access = accesses[x];
@@ -35,7 +35,6 @@ class Scope {
   }
 
   PlanBuilder& plan;
-  const ir::Computation& computation;
   const Accesses& accesses;
   // The results of loops and conditionals.
   std::unordered_map<const ir::Instruction*, std::vector<View>> tuples;

@@ -158,7 +158,7 @@ size_t LowerLoopsApart(Scope& scope, std::span<const Group> groups) {
     LowerPair(scope, groups.first(2));
     return 2;
   }
-  const std::optional<LoopReplicas> replicas = FindReplicas(scope.computation, first, workers);
+  const std::optional<LoopReplicas> replicas = FindReplicas(first, workers);
   if (!replicas) return 0;
   NameGroups(plan, groups.first(1));
   LowerReplicas(scope, first, *replicas);
