@@ -355,15 +355,17 @@ void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, Range 
   right_.PackBlock(matrix, nullptr, depths, columns, panels, block.panel_stride);
 }
 
-// Copies the block's part of the left matrix into one panel, either scaling it or keeping it transposed.
+// Copies the block's part of the left matrix, either scaling it or keeping it transposed.
 void MatMul::Plan::CopyLeft(const Operands& operands, const Job& job, const DepthBlock& depth, int64_t* rows,
                             ProductBlock& block) const {
   void* copy = WorkerScratch(operands, job.worker) + right_bytes_;
   const int64_t row_stride = shape_.rows[0].left;
   const int64_t group = shape_.rows_per_left_scale;
-  // An odd number of vectors spreads the rows over all cache sets.
-  const int64_t width =
-      (CeilDiv(group != 0 ? depth.depths.count : job.rows.count, kernels_.lanes) | 1) * kernels_.lanes;
+  const int64_t lanes = kernels_.lanes;
+  // An odd number of vectors spreads scaled rows over all cache sets. Transposed rows go in panels of one
+  // vector, so that a tile reads on through memory.
+  const int64_t width = group != 0 ? (CeilDiv(depth.depths.count, lanes) | 1) * lanes : lanes;
+  const int64_t panel_stride = depth.depths.count * lanes;
   if (group != 0) {
     const ProductAxes groups = {{CeilDiv(rows_, group), group * row_stride, depth_}, {group, row_stride, 0}};
     ForEachRun(groups, job.rows, [&](int64_t done, const ProductAxis& run) {
@@ -373,9 +375,10 @@ void MatMul::Plan::CopyLeft(const Operands& operands, const Job& job, const Dept
     });
   } else {
     kernels_.pack({elements_.At(block.left, job.rows.first), depth.depths.count, block.left_step,
-                   job.rows.count, 1, nullptr, copy, width, 0});
+                   job.rows.count, 1, nullptr, copy, width, panel_stride});
   }
-  for (int64_t i = 0; i < job.rows.count; ++i) rows[i] = group != 0 ? i * width : i;
+  for (int64_t i = 0; i < job.rows.count; ++i)
+    rows[i] = group != 0 ? i * width : i / lanes * panel_stride + i % lanes;
   block.left = copy;
   block.left_step = group != 0 ? 1 : width;
 }
