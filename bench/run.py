@@ -148,11 +148,14 @@ class Bench:
     def held_out(self) -> None:
         print_table("Their cold start, ms", self.models("Other models", "MODELS", HELD_OUT, Setting()), "cold_ms")
 
-    def streams(self, job: str, folders: list[Path], amount: float) -> Table:
+    def streams(self, job: str, folders: list[Path], amount: float, rounds: int = 1) -> Table:
         def measure(folder: Path, contender: str) -> Figures:
             return run_script(contender, "time_streams.py", job, folder, amount)
 
-        return {folder.name: self.race(folder.name, functools.partial(measure, folder)) for folder in folders}
+        return {
+            folder.name: medians([self.race(folder.name, functools.partial(measure, folder)) for _ in range(rounds)])
+            for folder in folders
+        }
 
     def public_models(self, names: Iterable[str]) -> list[Path]:
         return [installs.shared() / "conformance/models" / name for name in self.chosen(names)]
@@ -171,7 +174,7 @@ class Bench:
 
     def inputs(self) -> None:
         calls = 100 if self.quick else 300
-        table = self.streams("inputs", self.public_models(["tfx_taxi", "guesslang", "mtcnn"]), calls)
+        table = self.streams("inputs", self.public_models(["tfx_taxi", "guesslang", "mtcnn"]), calls, self.rounds)
         print_table(f"{calls} calls with a different input each, ms in all", table)
 
     def ops(self) -> None:

@@ -19,14 +19,14 @@ struct StepDigest {
   int64_t work = 0;
 };
 
-// Finds, in a segment that keeps being traced, a stretch that comes out the same each time: say, the network
-// behind a resize. As a segment of its own, that is compiled once.
+// Finds, in a segment that keeps being traced, a stretch that comes out as it has before: say, the network
+// behind a resize. As a segment of its own, that is compiled only for shapes that are new to it.
 class MissHistory {
  public:
   // Whether the next trace is worth digesting.
   bool NoteMiss() { return ++misses_ > kHarmlessMisses; }
 
-  // Compares a trace with the one before. Returns how many of its steps the segment should keep, if not all.
+  // Compares a trace with the last few. Returns how many of its steps the segment should keep, if not all.
   std::optional<size_t> FindCut(std::vector<StepDigest> trace);
 
  private:
@@ -34,7 +34,7 @@ class MissHistory {
   static constexpr int64_t kHarmlessMisses = 2;
 
   int64_t misses_ = 0;
-  std::vector<StepDigest> previous_;
+  std::vector<std::vector<StepDigest>> earlier_;
 };
 
 }  // namespace millrace::runtime

@@ -43,6 +43,25 @@ def test_the_part_that_keeps_its_shapes_is_not_compiled_for_each_input(tmp_path)
     assert sum(" dot(" in text for text in compiled) == 7
 
 
+def run_a_network_at_three_scales():
+    g, random = Graph(), np.random.default_rng(0)
+    image, scale = g.placeholder(), g.placeholder(int32)
+    y = g.op("Reshape", g.op("ResizeNearestNeighbor", image, scale), int32([-1, 3]))
+    for _ in range(6):
+        y = g.op("Abs", g.op("MatMul", y, np.eye(3, dtype=float32)[::-1]))
+    session = Session(g)
+    for size in SIZES:
+        x = random.random((1, 6 * size, 1, 3), float32)
+        for rows in 2, 3, 6:
+            assert_allclose(session.run(y, {image: x, scale: int32([rows, 1])}), x[0, :: 6 * size // rows, 0])
+
+
+def test_shapes_that_come_back_in_turn_count_as_kept(tmp_path):
+    compiled = compiled_by(run_a_network_at_three_scales, tmp_path)
+    # Five times before its start is found, and then once for each scale.
+    assert sum(" dot(" in text for text in compiled) == 8
+
+
 def run_each_size_five_times():
     g = Graph()
     x = g.placeholder()
