@@ -18,7 +18,17 @@ bool IsPure(const FlatNode& flat) {
          std::ranges::none_of(node.output_types(), holds_state);
 }
 
-bool IsSmall(const AttrValue& tensor) { return ElementCount(tensor.TensorDims()) <= passes::kSmallElements; }
+// A large one is left alone: it may be too large to decode, which is for its kernel to say.
+std::optional<uint64_t> HashOfSmallConstant(const FlatNode& constant) {
+  try {
+    const AttrMap& attrs = constant.node->attrs();
+    const AttrValue& value = attrs.Get("value");
+    if (ElementCount(value.TensorDims()) > passes::kSmallElements) return std::nullopt;
+    return attrs.Hash() + passes::HashLiteral(value.AsTensor());
+  } catch (const Error& error) {
+    throw ir::AtOrigin(error, constant.origin.get());
+  }
+}
 
 // Equal results mean equal sets.
 uint64_t Union(uint64_t a, uint64_t b) {
@@ -39,7 +49,8 @@ std::optional<int> Twins::Find(int id, bool is_eligible) {
     return std::nullopt;
   }
   if (!IsPure(node)) {
-    notes.effects = HashMix(notes.effects + 1, id + 1);
+    // Mixing equal words would give 0, which stands for no effects.
+    notes.effects = HashMix(notes.effects, ~static_cast<uint64_t>(id));
     return std::nullopt;
   }
   const int first = is_eligible ? first_by_hash_.try_emplace(Hash(id), id).first->second : id;
@@ -55,13 +66,8 @@ Port Twins::SourceOf(Port port) const {
 
 uint64_t Twins::Hash(int id) const {
   const FlatNode& node = graph_.nodes[id];
-  const AttrMap& attrs = node.node->attrs();
-  if (node.inputs.empty()) {
-    // A large one may be too large to decode, which is for its kernel to say.
-    const AttrValue& value = attrs.Get("value");
-    return IsSmall(value) ? attrs.Hash() + passes::HashLiteral(value.AsTensor()) : id;
-  }
-  uint64_t hash = HashMix(StringHash()(node.node->op()) + attrs.Hash(), notes_.at(id).effects);
+  if (node.inputs.empty()) return HashOfSmallConstant(node).value_or(id);
+  uint64_t hash = HashMix(StringHash()(node.node->op()) + node.node->attrs().Hash(), notes_.at(id).effects);
   for (const Port input : node.inputs) {
     const Port source = SourceOf(input);
     hash = HashMix(HashMix(hash, source.node), source.index);

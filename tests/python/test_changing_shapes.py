@@ -104,12 +104,14 @@ def test_a_node_that_repeats_another_does_not_run(tmp_path):
 
 
 def test_a_file_is_read_again_after_it_was_written(tmp_path):
-    g, path = Graph(), str(tmp_path / "note").encode()
-    reads = []
-    for text in b"first", b"second":
-        written = g.op("WriteFile", path, text, after=reads)
-        reads.append(g.op("ReadFile", g.op("Identity", path, after=[written])))
-    assert [read.item() for read in Session(g).run(reads)] == [b"first", b"second"]
+    g, note = Graph(), tmp_path / "note"
+    path = g.constant(bytes(note))
+    before = g.op("ReadFile", path)
+    write = g.op("WriteFile", path, b"new", after=[before])
+    reads = [before, g.op("ReadFile", path, after=[write]), g.op("ReadFile", g.op("Identity", path, after=[write]))]
+    for targets in [], [write]:
+        note.write_bytes(b"old")
+        assert [read.item() for read in Session(g).run(reads, targets=targets)] == [b"old", b"new", b"new"]
 
 
 if __name__ == "__main__":
