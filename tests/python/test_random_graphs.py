@@ -65,7 +65,7 @@ class Case:
         self.constant = self.matrix()
         self.outputs = [*self.inputs, self.g.constant(self.constant)]
         # For each output after those: how NumPy gets it from the earlier values and the variables.
-        self.recipes, self.last_effect = [], []
+        self.recipes, self.last_effect, self.steps = [], [], []
         for _ in range(14):
             self.pick([self.add_step, self.add_step, self.add_step, self.add_read, self.add_update])()
 
@@ -87,7 +87,10 @@ class Case:
         self.recipes.append(recipe)
 
     def add_step(self):
-        (build, compute), (i, j) = self.pick(STEPS), self.random.randint(len(self.outputs), size=2)
+        # Some repeat an earlier step, which need not run twice.
+        fresh = self.pick(STEPS), self.random.randint(len(self.outputs), size=2)
+        self.steps.append(self.pick(self.steps) if self.steps and self.random.rand() < 0.25 else fresh)
+        (build, compute), (i, j) = self.steps[-1]
         self.add(build(self.g, self.outputs[i], self.outputs[j]), lambda values, _: compute(values[i], values[j]))
 
     def add_read(self):
