@@ -23,6 +23,11 @@ class SignalsBlocked {
 
 }  // namespace
 
+void WithSignalsBlocked(FunctionRef<void()> call) {
+  const SignalsBlocked blocked;
+  call();
+}
+
 std::thread StartThread(std::function<void()> body) {
   const SignalsBlocked blocked;
   return std::thread([body = std::move(body)] {

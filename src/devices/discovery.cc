@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/threads.h"
 #include "cpu/compile.h"
 
 namespace millrace {
@@ -30,7 +31,8 @@ std::array<std::atomic<const FoundDevices*>, kModuleDeviceTypes.size()> opened;
 const FoundDevices& Open(std::string_view module, std::atomic<const FoundDevices*>& record) {
   auto* found = new FoundDevices;
   try {
-    MILLRACE_FROM_MODULE(module, millrace_open_devices)(found->devices);
+    // Drivers start threads as they load.
+    WithSignalsBlocked([&] { MILLRACE_FROM_MODULE(module, millrace_open_devices)(found->devices); });
   } catch (...) {
     *found = {.reason = CurrentError().message()};
   }

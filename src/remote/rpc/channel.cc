@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 
+#include "base/threads.h"
 #include "eager/shared_error.h"
 #include "remote/rpc/grpc.h"
 

@@ -16,10 +16,6 @@ namespace millrace::remote {
 // Starts gRPC and its polling on first use.
 grpc_completion_queue* TheQueue();
 
-// For the calls in which gRPC may start threads. They inherit their creator's mask, and must block signals as
-// Millrace's own do.
-void WithSignalsBlocked(FunctionRef<void()> call);
-
 // Runs on the polling thread, and is told whether the operations succeeded.
 using Completion = std::function<void(bool)>;
 // A tag for TheQueue(), good for one event.

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "base/threads.h"
 #include "remote/rpc/grpc.h"
 #include "remote/rpc/threads.h"
 

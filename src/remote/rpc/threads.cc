@@ -5,7 +5,6 @@
 
 #include <condition_variable>
 #include <cstdlib>
-#include <future>
 #include <mutex>
 
 #include "base/threads.h"
@@ -145,12 +144,6 @@ class Ticker {
 grpc_completion_queue* TheQueue() {
   RequireNotForked();
   return Pollers::Get().queue();
-}
-
-void WithSignalsBlocked(FunctionRef<void()> call) {
-  std::packaged_task<void()> task([&] { call(); });
-  StartThread(std::ref(task)).join();
-  task.get_future().get();
 }
 
 void MayBlock() {
