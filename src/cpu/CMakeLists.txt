@@ -4,10 +4,12 @@ find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 add_library(millrace_highway INTERFACE)
 target_include_directories(millrace_highway SYSTEM INTERFACE ${HIGHWAY_INCLUDE_DIR})
 target_compile_definitions(millrace_highway INTERFACE HWY_IS_DEBUG_BUILD=0 HWY_DISABLE_PCLMUL_AES)
+# The portable target is then the scalar one with every compiler. The emulated vectors lose infinities and the sign of zero.
+target_compile_definitions(millrace_highway INTERFACE HWY_BROKEN_EMU128=1)
 
 # Each target is one more copy of every kernel, so only those that target.h names are compiled.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_compile_definitions(millrace_highway INTERFACE "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_EMU128|HWY_SCALAR)")
+  target_compile_definitions(millrace_highway INTERFACE "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_SCALAR)")
 else()
   # The second is Highway's only switch for its target pragma on Arm. Under that, GCC cannot make the implicit
   # constructor of a struct that holds vectors.
@@ -19,7 +21,3 @@ millrace_layer(cpu FAST LIBRARIES millrace_highway)
 # one step past the end of a strided walk over complex numbers.
 file(GLOB linear_kernels CONFIGURE_DEPENDS linear/*_kernels.cc)
 set_source_files_properties(${linear_kernels} PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
-# Unless it optimises, GCC cannot compile intrinsics that take constants after a precompiled header and a target pragma.
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_BUILD_TYPE MATCHES "Rel")
-  set_target_properties(millrace_cpu PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
-endif()
