@@ -6,6 +6,9 @@ SMALL_BUILD=(-G Ninja -DCMAKE_BUILD_TYPE=Sanitize -DMILLRACE_{MPI,PYTHON}=OFF --
 OWN_PROGRAMS='not (linking or compiles_links)'
 # The tests of a cluster's faults depend on timing.
 PYTEST=(-m pytest -q --capture=sys --ignore-glob='*/test_'{package,manual,remote_faults}'*')
+# The runtimes crash where Linux spreads mappings widely. A container may forbid turning that off.
+FIXED_LAYOUT=(setarch -R)
+"${FIXED_LAYOUT[@]}" true 2>/dev/null || FIXED_LAYOUT=()
 
 # One build serves the tests and the fuzzers. The runtime is a shared library, so that Python can preload it.
 build_with_address_checks() {
@@ -23,12 +26,12 @@ build_with_address_checks() {
 # sanitized_python FOLDER RUNTIME ARGUMENTS. libstdc++ comes early, or the runtime cannot intercept a throw.
 sanitized_python() {
   LD_PRELOAD="$2 libstdc++.so.6" MILLRACE_SANITIZED=$1 \
-    ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 setarch -R $VENV/bin/python "${@:3}"
+    ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0 "${FIXED_LAYOUT[@]}" $VENV/bin/python "${@:3}"
 }
 
 check_addresses() {
   build_with_address_checks all tests
-  ctest --test-dir build-sanitize --output-on-failure
+  "${FIXED_LAYOUT[@]}" ctest --test-dir build-sanitize --output-on-failure
   local python=(sanitized_python build-sanitize "$(clang++ --print-runtime-dir)/libclang_rt.asan-$(uname -m).so")
   "${python[@]}" "${PYTEST[@]}" -k "$OWN_PROGRAMS" tests/python tests/differential
   [[ -d $CONFORMANCE ]] || return 0
@@ -44,9 +47,9 @@ check_threads() {
   [[ -f build-threads/build.ninja ]] ||
     cmake -S . -B build-threads "${SMALL_BUILD[@]}" -DMILLRACE_REMOTE=OFF -DCMAKE_CXX_FLAGS="-O0 -g1 -fsanitize=thread"
   ninja -C build-threads -j "$(nproc)" tensorflow test_{base,cpu,service}
-  setarch -R build-threads/bin/test_base --gtest_brief=1 --gtest_filter='Workers.*'
-  setarch -R build-threads/bin/test_cpu --gtest_brief=1 --gtest_filter='SideBySide.*:*Thread*'
-  setarch -R build-threads/bin/test_service --gtest_brief=1
+  "${FIXED_LAYOUT[@]}" build-threads/bin/test_base --gtest_brief=1 --gtest_filter='Workers.*'
+  "${FIXED_LAYOUT[@]}" build-threads/bin/test_cpu --gtest_brief=1 --gtest_filter='SideBySide.*:*Thread*'
+  "${FIXED_LAYOUT[@]}" build-threads/bin/test_service --gtest_brief=1
   sanitized_python build-threads "$(c++ -print-file-name=libtsan.so)" "${PYTEST[@]}" \
     -k "(thread or concurrent or async or closing) and $OWN_PROGRAMS" tests/python
 }
