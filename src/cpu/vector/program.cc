@@ -14,6 +14,12 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
   const auto locate = [&](Address address) {
     return address.buffer == kCurrentBlock ? reinterpret_cast<std::byte*>(tile.block_base) : frame[address];
   };
+  // A step that rounds up to blocks reads past its tile, where another thread may be writing.
+  const auto is_being_written = [&](Address input) {
+    return tile.block_base != 0 || std::any_of(steps_.begin(), steps_.end(), [&](const Step& each) {
+             return each.stored && locate(each.output) == locate(input);
+           });
+  };
   for (const Step& step : steps_) {
     if (step.kind == Kind::kSplat) {
       *value++ = frame[step.input];
@@ -31,7 +37,8 @@ const std::byte* Program::RunSteps(const Frame& frame, std::byte* tiles, const T
         const std::byte* input = locate(step.input) + first * size;
         if (kManyRuns) {
           step.copy(home, input, {tile.runs, tile.count, tile.stride, 1, tile.count});
-        } else if (first + touched <= rows_ * step.width) {
+        } else if (touched == count ||
+                   (first + touched <= rows_ * step.width && !is_being_written(step.input))) {
           result = input;
         } else {
           std::memmove(home, input, count * size);
