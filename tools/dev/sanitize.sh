@@ -42,16 +42,17 @@ check_addresses() {
   "${python[@]}" $CONFORMANCE/check_behaviour.py $library tensors graphs eager debug
 }
 
+# ThreadSanitizer allows no new thread after a fork.
 check_threads() {
   install_debian_packages "${BUILD_PACKAGES[@]}"
   [[ -f build-threads/build.ninja ]] ||
     cmake -S . -B build-threads "${SMALL_BUILD[@]}" -DMILLRACE_REMOTE=OFF -DCMAKE_CXX_FLAGS="-O0 -g1 -fsanitize=thread"
   ninja -C build-threads -j "$(nproc)" tensorflow test_{base,cpu,service}
-  "${FIXED_LAYOUT[@]}" build-threads/bin/test_base --gtest_brief=1 --gtest_filter='Workers.*'
+  "${FIXED_LAYOUT[@]}" build-threads/bin/test_base --gtest_brief=1 --gtest_filter='Workers.*-*Fork*'
   "${FIXED_LAYOUT[@]}" build-threads/bin/test_cpu --gtest_brief=1 --gtest_filter='SideBySide.*:*Thread*'
   "${FIXED_LAYOUT[@]}" build-threads/bin/test_service --gtest_brief=1
   sanitized_python build-threads "$(c++ -print-file-name=libtsan.so)" "${PYTEST[@]}" \
-    -k "(thread or concurrent or async or closing) and $OWN_PROGRAMS" tests/python
+    -k "(thread or concurrent or async or closing) and not fork and $OWN_PROGRAMS" tests/python
 }
 
 # fuzz [SECONDS [TARGET...]]. Each target keeps its corpus and its findings in a folder that it cannot leave.
