@@ -12,4 +12,10 @@ inline std::string_view TakeUntil(std::string_view& text, char separator) {
   return head;
 }
 
+// Some editors begin a UTF-8 file with this mark.
+inline std::string_view WithoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xef\xbb\xbf";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
 }  // namespace millrace

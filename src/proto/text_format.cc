@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "proto/text_schema.h"
 #include "proto/wire.h"
@@ -15,10 +16,7 @@ constexpr TextField kSkipped = {0, "skip"};
 
 class Scanner {
  public:
-  explicit Scanner(std::string_view text) : text_(text), rest_(text) {
-    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-    if (rest_.starts_with(kByteOrderMark)) rest_.remove_prefix(kByteOrderMark.size());
-  }
+  explicit Scanner(std::string_view text) : text_(text), rest_(WithoutByteOrderMark(text)) {}
 
   [[noreturn]] void Refuse(std::string_view problem) const {
     Fail(rest_.empty() ? Code::kOutOfRange : Code::kInvalidArgument, "line {}: {}",

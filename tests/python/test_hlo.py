@@ -107,6 +107,10 @@ def test_a_wide_tuple_cannot_be_passed_without_bound():
     assert "more than 4194304 elements of tuples" in run(text, 1.0, status=1)
 
 
+def test_a_module_may_be_saved_on_windows():
+    assert run("\ufeff" + ADD.replace("\n", "\r\n"), 1.0, 2.0) == [3]
+
+
 def test_debug_information_is_skipped():
     tables = 'FileNames\n1 "f.py"\nFunctionNames\n1 "f"\n2 "g"\nFileLocations\n1 {line=3}\nStackFrames\n1 {}\n'
     assert run(f"HloModule m\n{tables}{ADD}", 1.0, 2.0) == [3]

@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "base/text.h"
+
 namespace millrace::ir::text {
 namespace {
 
@@ -125,7 +127,7 @@ std::vector<Token> Statement::OperandNames() const {
 }
 
 std::vector<Block> ParseBlocks(std::string_view source) {
-  Lexer lexer(source);
+  Lexer lexer(WithoutByteOrderMark(source));
   if (lexer.TakeIf("HloModule")) {
     lexer.ExpectWord("the module's name");
     ParseAttributes(lexer);
