@@ -118,14 +118,15 @@ class Bench {
     }
     const ChainStages chained = {stages[0], stages[1], stages[2]};
     const ConvolutionChain chain(chained, workers_);
-    const Buffer scratch = Buffer::Allocate(chain.ScratchBytes(workers_.count()));
+    const Buffer scratch = Buffer::Allocate(chain.scratch_sizes().Bytes(workers_.count()));
     const Epilogue relu6 = {.bias = arrays[0].bytes(), .min = 0, .max = 6};
     const double separate = BestSeconds([&] {
       for (int i = 0; i < 3; ++i)
-        apart[i].Run({arrays[i].bytes(), nullptr, arrays[i + 1].bytes(), nullptr, relu6}, workers_);
+        apart[i].Run({arrays[i].bytes(), nullptr, arrays[i + 1].bytes(), {}, relu6}, workers_);
     });
     const double together = BestSeconds([&] {
-      chain.Run(arrays[0].bytes(), arrays[3].bytes(), scratch.data(), {relu6, relu6, relu6}, workers_);
+      chain.Run(arrays[0].bytes(), arrays[3].bytes(), Scratch::In(scratch.data(), chain.scratch_sizes()),
+                {relu6, relu6, relu6}, workers_);
     });
     fmt::print("{:44} {:9.2f} us, {:.2f} us apart{}\n", name, together * 1e6, separate * 1e6,
                ConvolutionChain::Pays(chained, workers_.count()) ? "" : ", not chosen");
@@ -156,11 +157,11 @@ class Bench {
                  bias = Filled(work.out);
     std::optional<decltype(prepare(right))> kernel;
     const double prepare_seconds = Seconds([&] { kernel.emplace(prepare(right)); });
-    const Buffer scratch = Buffer::Allocate(kernel->ScratchBytes(workers_.count()));
+    const Buffer scratch = Buffer::Allocate(kernel->scratch_sizes().Bytes(workers_.count()));
     const Operands operands = {left.bytes(),
                                right.bytes(),
                                out.bytes(),
-                               scratch.data(),
+                               Scratch::In(scratch.data(), kernel->scratch_sizes()),
                                {.bias = work.has_bias ? bias.bytes() : nullptr, .min = 0}};
     const double seconds = BestSeconds([&] { kernel->Run(operands, workers_); });
     const double rate = 2 * work.multiplications / seconds;

@@ -49,9 +49,11 @@ TEST_P(ChainTest, MatchesItsStagesOneAfterTheOther) {
 
     const Workers workers(i % 2 == 0 ? 1 : 3);
     const ConvolutionChain chain(stages, workers);
-    const Tensor scratch = Guarded(DType::kU8, std::vector<double>(chain.ScratchBytes(workers.count()), 255));
+    const ScratchSizes sizes = chain.scratch_sizes();
+    const Tensor scratch = Guarded(DType::kU8, std::vector<double>(sizes.Bytes(workers.count()), 255));
     const Tensor out = Guarded(DType::kF32, std::vector<double>(values.size(), 77));
-    chain.Run(input.bytes(), out.bytes(), scratch.bytes(), {epilogue, epilogue, epilogue}, workers);
+    chain.Run(input.bytes(), out.bytes(), Scratch::In(scratch.bytes(), sizes), {epilogue, epilogue, epilogue},
+              workers);
     ExpectValues(out, values);
   }
 }

@@ -152,7 +152,7 @@ TEST_P(ConvolutionTest, FilterGradients) {
         });
     Check(problem, [&](const ConstantWeights&, const Workers& workers) {
       const FilterGradient gradient(shape, workers);
-      return Kernel{gradient.ScratchBytes(workers.count()),
+      return Kernel{gradient.scratch_sizes(),
                     [=](const Operands& operands) { gradient.Run(operands, workers); }};
     });
   }

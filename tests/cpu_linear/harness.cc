@@ -161,7 +161,7 @@ void OnEachTarget::CheckOnce(const Problem& problem, const Preparer& prepare, bo
   Tensor first_result;
   for (const int workers : {1, 3}) {
     const Kernel kernel = prepare(weights, Workers(workers));
-    const Buffer scratch = GuardedBytes(kernel.scratch_bytes, true);
+    const Buffer scratch = GuardedBytes(kernel.scratch.Bytes(workers), true);
     const Tensor out =
         Guarded(dtype, in_place && !residual.empty() ? residual : std::vector<double>(size, 77), at_end);
     // The callback takes a copy, which is right only if each element is announced, and after it is final.
@@ -179,7 +179,7 @@ void OnEachTarget::CheckOnce(const Problem& problem, const Preparer& prepare, bo
     if (!residual.empty()) epilogue.residual = in_place ? out.bytes() : residual_tensor.bytes();
     if (clamps) epilogue = {epilogue.bias, epilogue.residual, -3, 20, &on_block};
     kernel.run({left.bytes(), constant ? nullptr : right.bytes() + problem.right_offset * ElementSize(dtype),
-                out.bytes(), scratch.data(), epilogue, left_scale.bytes()});
+                out.bytes(), Scratch::In(scratch.data(), kernel.scratch), epilogue, left_scale.bytes()});
 
     EXPECT_EQ(announced, size);
     EXPECT_TRUE(Identical(seen, out));

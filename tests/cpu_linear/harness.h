@@ -41,7 +41,7 @@ class OnEachTarget : public testing::TestWithParam<Target> {
     bool may_be_constant = true;
   };
   struct Kernel {
-    size_t scratch_bytes;
+    ScratchSizes scratch;
     std::function<void(const Operands&)> run;
   };
   using Preparer = std::function<Kernel(const ConstantWeights&, const Workers&)>;
@@ -50,8 +50,7 @@ class OnEachTarget : public testing::TestWithParam<Target> {
   static Preparer PreparerOf(const Shape& shape) {
     return [shape](const ConstantWeights& weights, const Workers& workers) {
       const Class kernel(shape, weights, workers);
-      return Kernel{kernel.ScratchBytes(workers.count()),
-                    [=](const Operands& operands) { kernel.Run(operands, workers); }};
+      return Kernel{kernel.scratch_sizes(), [=](const Operands& operands) { kernel.Run(operands, workers); }};
     };
   }
 

@@ -137,9 +137,9 @@ TEST_P(MatMulTest, ScalesGroupsOfLeftRows) {
 TEST(MatMul, MultipliesComplexNumbers) {
   const Complex64 left[] = {{1, 2}, {0, 1}}, right[] = {{3, -1}, {2, 2}};
   const MatMul product(MatMulShape::Dense(DType::kC64, 1, 2, 1), {}, Workers(1));
-  const Buffer scratch = Buffer::Allocate(product.ScratchBytes(1));
+  const Buffer scratch = Buffer::Allocate(product.scratch_sizes().Bytes(1));
   Complex64 out;
-  product.Run({left, right, &out, scratch.data()}, Workers(1));
+  product.Run({left, right, &out, Scratch::In(scratch.data(), product.scratch_sizes())}, Workers(1));
   EXPECT_EQ(out, Complex64(3, 7));
 }
 

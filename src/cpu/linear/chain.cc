@@ -32,6 +32,10 @@ std::optional<MatMul> RowProduct(const std::optional<ChainStage>& stage, int64_t
                 stage->weights, Workers(1));
 }
 
+ScratchSizes ScratchOf(const std::optional<MatMul>& product) {
+  return product ? product->scratch_sizes() : ScratchSizes();
+}
+
 // Calls body(epilogue) with the epilogue as it applies to the row that starts at `first`, done by `worker`.
 template <typename Body>
 void WithRowEpilogue(const Epilogue& whole, int64_t first, int worker, const Body& body) {
@@ -64,9 +68,7 @@ class ConvolutionChain::Plan {
         kernel_(DepthwiseKernelFor(DType::kF32, horizontal_)),
         ring_bytes_(expand_ ? elements_.AlignedBytes(vertical_.span() * horizontal_.input * channels_) : 0),
         row_bytes_(project_ ? elements_.AlignedBytes(width_ * channels_) : 0),
-        worker_bytes_(
-            ring_bytes_ + row_bytes_ +
-            std::max(expand_ ? expand_->ScratchBytes(1) : 0, project_ ? project_->ScratchBytes(1) : 0)) {
+        product_scratch_(ScratchOf(expand_).Or(ScratchOf(project_))) {
     ConvolutionPhase phase = {stages.depthwise.shape};
     phase.kernel_strides = DenseStrides({vertical_.window, horizontal_.window, 1, channels_});
     const PanelLayout layout = phase.KernelLayout(ProductKernelsFor(DType::kF32).lanes);
@@ -74,16 +76,17 @@ class ConvolutionChain::Plan {
     panel_stride_ = Count(layout.depth) * layout.width;
   }
 
-  size_t ScratchBytes(int workers) const { return workers * worker_bytes_; }
+  ScratchSizes scratch_sizes() const {
+    return {.each = ring_bytes_ + row_bytes_ + product_scratch_.Bytes(1)};
+  }
 
-  void Run(const void* input, void* out, std::byte* scratch, const ChainEpilogues& epilogues,
+  void Run(const void* input, void* out, const Scratch& scratch, const ChainEpilogues& epilogues,
            const Workers& workers) const {
     // Bands are as tall as can be, because neighbours both expand the rows between them.
     constexpr int64_t kMostBandRows = 64;
     const int64_t bands = std::min(rows_, RoundUp(CeilDiv(rows_, kMostBandRows), workers.count()));
     workers.For(bands, [&](int64_t band, int worker) {
-      RunBand({input, out, scratch + worker * worker_bytes_, epilogues, worker},
-              Piece(rows_, 1, bands, band));
+      RunBand({input, out, scratch.Of(worker), epilogues, worker}, Piece(rows_, 1, bands, band));
     });
   }
 
@@ -138,7 +141,8 @@ class ConvolutionChain::Plan {
   void Multiply(const MatMul& product, const Band& band, const Epilogue& whole, int64_t first,
                 const void* input, void* out) const {
     WithRowEpilogue(whole, first, band.worker, [&](const Epilogue& epilogue) {
-      product.Run({input, nullptr, out, band.scratch + ring_bytes_ + row_bytes_, epilogue}, alone_);
+      const Scratch scratch = Scratch::In(band.scratch + ring_bytes_ + row_bytes_, product_scratch_);
+      product.Run({input, nullptr, out, scratch, epilogue}, alone_);
     });
   }
 
@@ -158,7 +162,7 @@ class ConvolutionChain::Plan {
   int64_t panel_stride_;
   int64_t ring_bytes_;
   int64_t row_bytes_;
-  int64_t worker_bytes_;
+  ScratchSizes product_scratch_;
 };
 
 bool ConvolutionChain::Pays(const ChainStages& stages, int workers) {
@@ -178,10 +182,10 @@ ConvolutionChain::ConvolutionChain(const ChainStages& stages, const Workers& wor
   plan_ = std::make_shared<Plan>(stages, workers);
 }
 
-size_t ConvolutionChain::ScratchBytes(int workers) const { return plan_->ScratchBytes(workers); }
+ScratchSizes ConvolutionChain::scratch_sizes() const { return plan_->scratch_sizes(); }
 
-void ConvolutionChain::Run(const void* input, void* out, std::byte* scratch, const ChainEpilogues& epilogues,
-                           const Workers& workers) const {
+void ConvolutionChain::Run(const void* input, void* out, const Scratch& scratch,
+                           const ChainEpilogues& epilogues, const Workers& workers) const {
   plan_->Run(input, out, scratch, epilogues, workers);
 }
 

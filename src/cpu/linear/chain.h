@@ -36,8 +36,8 @@ class ConvolutionChain {
 
   ConvolutionChain(const ChainStages& stages, const Workers& workers);
 
-  size_t ScratchBytes(int workers) const;
-  void Run(const void* input, void* out, std::byte* scratch, const ChainEpilogues& epilogues,
+  ScratchSizes scratch_sizes() const;
+  void Run(const void* input, void* out, const Scratch& scratch, const ChainEpilogues& epilogues,
            const Workers& workers) const;
 
  private:

@@ -116,10 +116,10 @@ Convolution::Convolution(const ConvolutionShape& shape, const ConstantWeights& w
   } while (NextIndex(first_outs, phase_counts));
 }
 
-size_t Convolution::ScratchBytes(int workers) const {
-  size_t bytes = 0;
-  for (const Phase& phase : phases_) bytes = std::max(bytes, phase.method->ScratchBytes(workers));
-  return bytes;
+ScratchSizes Convolution::scratch_sizes() const {
+  ScratchSizes sizes;
+  for (const Phase& phase : phases_) sizes = sizes.Or(phase.method->scratch_sizes());
+  return sizes;
 }
 
 void Convolution::Run(const Operands& operands, const Workers& workers) const {
@@ -144,7 +144,7 @@ FilterGradient::FilterGradient(const ConvolutionShape& shape, const Workers& wor
   if (!method_) method_ = MakeFilterGradientProduct(shape, workers);
 }
 
-size_t FilterGradient::ScratchBytes(int workers) const { return method_->ScratchBytes(workers); }
+ScratchSizes FilterGradient::scratch_sizes() const { return method_->scratch_sizes(); }
 
 void FilterGradient::Run(const Operands& operands, const Workers& workers) const {
   method_->Run(operands, workers);

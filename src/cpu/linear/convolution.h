@@ -38,7 +38,7 @@ class Convolution {
  public:
   Convolution(const ConvolutionShape& shape, const ConstantWeights& weights, const Workers& workers);
 
-  size_t ScratchBytes(int workers) const;
+  ScratchSizes scratch_sizes() const;
   void Run(const Operands& operands, const Workers& workers) const;
 
  private:
@@ -61,7 +61,7 @@ class FilterGradient {
  public:
   FilterGradient(const ConvolutionShape& shape, const Workers& workers);
 
-  size_t ScratchBytes(int workers) const;
+  ScratchSizes scratch_sizes() const;
   void Run(const Operands& operands, const Workers& workers) const;
 
  private:

@@ -19,7 +19,7 @@ struct ConvolutionPhase : ConvolutionShape {
 class ConvolutionMethod {
  public:
   virtual ~ConvolutionMethod() = default;
-  virtual size_t ScratchBytes(int workers) const = 0;
+  virtual ScratchSizes scratch_sizes() const = 0;
   virtual void Run(const Operands& operands, const Workers& workers) const = 0;
 };
 using ConvolutionMethodPtr = std::shared_ptr<const ConvolutionMethod>;

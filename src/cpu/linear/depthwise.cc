@@ -69,12 +69,12 @@ class Depthwise : public ConvolutionMethod {
     }
   }
 
-  size_t ScratchBytes(int) const override { return weight_bytes_ + input_.bytes(); }
+  ScratchSizes scratch_sizes() const override { return {.shared = weight_bytes_ + input_.bytes()}; }
 
   void Run(const Operands& operands, const Workers& workers) const override {
-    if (!packed_) layout_.PackAll(operands.right, nullptr, operands.scratch, workers);
-    const void* weights = packed_ ? packed_.get() : operands.scratch;
-    const void* input = input_.Prepare(operands.left, operands.scratch + weight_bytes_, workers);
+    if (!packed_) layout_.PackAll(operands.right, nullptr, operands.scratch.shared, workers);
+    const void* weights = packed_ ? packed_.get() : operands.scratch.shared;
+    const void* input = input_.Prepare(operands.left, operands.scratch.shared + weight_bytes_, workers);
 
     const int64_t channels = phase_.out_channels;
     const int64_t out_step = phase_.out_strides.back();
@@ -119,16 +119,16 @@ class DepthwiseGradient : public ConvolutionMethod {
                 .columns = channels_},
                {}, workers) {}
 
-  size_t ScratchBytes(int workers) const override {
-    return SliceBytes() + std::max<size_t>(input_.bytes(), total_.ScratchBytes(workers));
+  ScratchSizes scratch_sizes() const override {
+    return total_.scratch_sizes().Or({.shared = input_.bytes()}).After(SliceBytes());
   }
 
   void Run(const Operands& operands, const Workers& workers) const override {
-    const void* input = input_.Prepare(operands.left, operands.scratch + SliceBytes(), workers);
+    const void* input = input_.Prepare(operands.left, operands.scratch.shared + SliceBytes(), workers);
     const int64_t width = axes_.back().output();
     const int64_t tasks = TaskCount(static_cast<double>(rows_ * width * slice_size_) / 8, workers.count());
     ForItems(workers, slices_, tasks, [&](int64_t slice, int) {
-      float* sums = reinterpret_cast<float*>(operands.scratch) + slice * slice_size_;
+      float* sums = reinterpret_cast<float*>(operands.scratch.shared) + slice * slice_size_;
       std::fill_n(sums, slice_size_, 0.0F);
       WindowRows window_rows;
       const Range rows = Piece(rows_, 1, slices_, slice);
@@ -138,15 +138,15 @@ class DepthwiseGradient : public ConvolutionMethod {
                 static_cast<const float*>(operands.right) + row * width * channels_, sums);
       }
     });
-    total_.Run(
-        {ones_.data(), operands.scratch, operands.out, operands.scratch + SliceBytes(), operands.epilogue},
-        workers);
+    total_.Run({ones_.data(), operands.scratch.shared, operands.out, operands.scratch.After(SliceBytes()),
+                operands.epilogue},
+               workers);
   }
 
  private:
   static constexpr int64_t kMostSlices = 16;
 
-  size_t SliceBytes() const { return slices_ * slice_size_ * sizeof(float); }
+  int64_t SliceBytes() const { return slices_ * slice_size_ * sizeof(float); }
 
   WindowAxes axes_;
   RepeatedInput input_;

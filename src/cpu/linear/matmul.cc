@@ -51,9 +51,9 @@ class MatMul::Plan {
  public:
   Plan(const MatMulShape& shape, const ConstantWeights& weights, const Workers& workers);
 
-  size_t ScratchBytes(int workers) const {
-    return std::max<size_t>(SharedBytes() + workers * (right_bytes_ + left_bytes_),
-                            swapped_ ? swapped_->ScratchBytes(workers) : 0);
+  ScratchSizes scratch_sizes() const {
+    const ScratchSizes own = {partial_bytes_ + packed_bytes_, right_bytes_ + left_bytes_};
+    return swapped_ ? own.Or(swapped_->scratch_sizes()) : own;
   }
   void Run(const Operands& operands, const Workers& workers) const;
 
@@ -93,10 +93,6 @@ class MatMul::Plan {
     return elements_.DestinationAt(operands, Locate(shape_.batch, matrix).out + column,
                                    column + (shape_.bias_per_batch ? matrix * shape_.columns : 0));
   }
-  std::byte* WorkerScratch(const Operands& operands, int worker) const {
-    return operands.scratch + SharedBytes() + worker * (right_bytes_ + left_bytes_);
-  }
-  int64_t SharedBytes() const { return partial_bytes_ + packed_bytes_; }
   int64_t PaddedColumns() const { return RoundUp(shape_.columns, kernels_.lanes); }
 
   MatMulShape shape_;
@@ -256,7 +252,8 @@ void MatMul::Plan::Run(const Operands& operands, const Workers& workers) const {
   if (tiny_) return tiny_->Run(operands, workers);
   if (swapped_ && operands.epilogue.bias == nullptr && operands.epilogue.last_bias == nullptr)
     return RunSwapped(operands, workers);
-  if (packed_bytes_ != 0) right_.PackAll(operands.right, nullptr, operands.scratch + partial_bytes_, workers);
+  if (packed_bytes_ != 0)
+    right_.PackAll(operands.right, nullptr, operands.scratch.shared + partial_bytes_, workers);
   if (jobs_ == 1) return RunJob(operands, {0, 0, {0, rows_}, {0, shape_.columns}, 0});
   ForItems(workers, jobs_, schedule_.tasks,
            [&](int64_t item, int worker) { RunJob(operands, JobAt(item, worker)); });
@@ -290,7 +287,7 @@ void MatMul::Plan::RunJob(const Operands& operands, const Job& job) const {
   Destination to = DestinationAt(operands, job.matrix, job.columns.first);
   if (schedule_.slices > 1) {
     const int64_t first_row = (job.slice * batch_ + job.matrix) * rows_ + job.rows.first;
-    to = {.out = elements_.At(operands.scratch, job.columns.first)};
+    to = {.out = elements_.At(operands.scratch.shared, job.columns.first)};
     for (int64_t i = 0; i < job.rows.count; ++i) out_rows[i] = (first_row + i) * PaddedColumns();
   }
 
@@ -334,7 +331,8 @@ void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, Range 
     const int64_t start = columns.first * depth_ + depths.first * width;
     const int64_t next_column = columns.end() == shape_.columns ? 0 : columns.end();
     const int64_t next_depth = columns.end() < job.columns.end() ? depths.first : depths.end();
-    block.right = elements_.At(packed_ ? packed_.get() : operands.scratch + partial_bytes_, matrix + start);
+    block.right =
+        elements_.At(packed_ ? packed_.get() : operands.scratch.shared + partial_bytes_, matrix + start);
     block.panel_stride = depth_ * width;
     const int64_t same_job =
         (columns.end() < job.columns.end() ? columns.end() : job.columns.first) * depth_ + next_depth * width;
@@ -349,7 +347,7 @@ void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, Range 
     block.panel_stride = width * right_.column_stride;
     return;
   }
-  void* panels = WorkerScratch(operands, job.worker);
+  void* panels = operands.scratch.Of(job.worker);
   block.right = panels;
   block.panel_stride = depths.count * width;
   right_.PackBlock(matrix, nullptr, depths, columns, panels, block.panel_stride);
@@ -358,7 +356,7 @@ void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, Range 
 // Copies the block's part of the left matrix, either scaling it or keeping it transposed.
 void MatMul::Plan::CopyLeft(const Operands& operands, const Job& job, const DepthBlock& depth, int64_t* rows,
                             ProductBlock& block) const {
-  void* copy = WorkerScratch(operands, job.worker) + right_bytes_;
+  void* copy = operands.scratch.Of(job.worker) + right_bytes_;
   const int64_t row_stride = shape_.rows[0].left;
   const int64_t group = shape_.rows_per_left_scale;
   const int64_t lanes = kernels_.lanes;
@@ -388,20 +386,21 @@ void MatMul::Plan::AddSlices(const Operands& operands) const {
   for (int64_t matrix = 0; matrix < batch_; ++matrix) {
     for (int64_t row = 0; row < rows_; ++row) {
       const int64_t out_row = Locate(shape_.rows, row).out;
-      kernels_.multiply({.rows = 1,
-                         .columns = shape_.columns,
-                         .left = ones_.bytes(),
-                         .left_rows = kNoOffset,
-                         .segments = kNoOffset,
-                         .segment_count = 1,
-                         .segment_length = schedule_.slices,
-                         .left_step = 1,
-                         .right = elements_.At(operands.scratch, (matrix * rows_ + row) * PaddedColumns()),
-                         .right_step = batch_ * rows_ * PaddedColumns(),
-                         .panel_width = width,
-                         .panel_stride = width,
-                         .to = DestinationAt(operands, matrix, 0),
-                         .out_rows = &out_row});
+      kernels_.multiply(
+          {.rows = 1,
+           .columns = shape_.columns,
+           .left = ones_.bytes(),
+           .left_rows = kNoOffset,
+           .segments = kNoOffset,
+           .segment_count = 1,
+           .segment_length = schedule_.slices,
+           .left_step = 1,
+           .right = elements_.At(operands.scratch.shared, (matrix * rows_ + row) * PaddedColumns()),
+           .right_step = batch_ * rows_ * PaddedColumns(),
+           .panel_width = width,
+           .panel_stride = width,
+           .to = DestinationAt(operands, matrix, 0),
+           .out_rows = &out_row});
     }
     Announce(operands, {matrix, 0, {0, rows_}, {0, shape_.columns}, 0});
   }
@@ -427,7 +426,7 @@ void MatMul::RunColumns(const Operands& operands, int64_t first, int64_t count) 
 
 int64_t MatMul::column_unit() const { return plan_->column_unit(); }
 
-size_t MatMul::ScratchBytes(int workers) const { return plan_->ScratchBytes(workers); }
+ScratchSizes MatMul::scratch_sizes() const { return plan_->scratch_sizes(); }
 
 void MatMul::Run(const Operands& operands, const Workers& workers) const { plan_->Run(operands, workers); }
 

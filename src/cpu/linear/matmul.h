@@ -42,7 +42,7 @@ class MatMul {
  public:
   MatMul(const MatMulShape& shape, const ConstantWeights& weights, const Workers& workers);
 
-  size_t ScratchBytes(int workers) const;
+  ScratchSizes scratch_sizes() const;
   void Run(const Operands& operands, const Workers& workers) const;
 
   // Whether it is one small matrix times constant weights, which is what RunColumns takes.

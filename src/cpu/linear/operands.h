@@ -6,6 +6,7 @@
 
 #include "base/function_ref.h"
 #include "base/tensor.h"
+#include "cpu/scratch.h"
 
 // What products and convolutions have in common. Each is prepared once and then run many times. A run is
 // const, safe from many threads, allocates nothing, and gives the same bits for every count of workers. The
@@ -50,7 +51,7 @@ struct Operands {
   const void* left = nullptr;   // A convolution's input.
   const void* right = nullptr;  // A convolution's kernel. Not read if the weights are constant.
   void* out = nullptr;
-  std::byte* scratch = nullptr;  // ScratchBytes(workers.count()) bytes, aligned to 64.
+  Scratch scratch;
   Epilogue epilogue;
   const void* left_scale = nullptr;  // See MatMulShape::rows_per_left_scale.
 };

@@ -96,12 +96,12 @@ class WindowProduct : public ConvolutionMethod {
                 const Workers& workers)
       : input_(input), product_(shape, weights, workers) {}
 
-  size_t ScratchBytes(int workers) const override { return input_.bytes() + product_.ScratchBytes(workers); }
+  ScratchSizes scratch_sizes() const override { return product_.scratch_sizes().After(input_.bytes()); }
 
   void Run(const Operands& operands, const Workers& workers) const override {
     Operands padded = operands;
-    padded.left = input_.Prepare(operands.left, operands.scratch, workers);
-    padded.scratch += input_.bytes();
+    padded.left = input_.Prepare(operands.left, operands.scratch.shared, workers);
+    padded.scratch = operands.scratch.After(input_.bytes());
     product_.Run(padded, workers);
   }
 

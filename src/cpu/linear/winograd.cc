@@ -49,8 +49,9 @@ class Winograd : public ConvolutionMethod {
   Winograd(const ConvolutionPhase& phase, int64_t tile, const ConstantWeights& weights,
            const Workers& workers);
 
-  size_t ScratchBytes(int workers) const override {
-    return weight_bytes_ + (shares_input_ ? input_bytes_ : workers * input_bytes_) + workers * output_bytes_;
+  ScratchSizes scratch_sizes() const override {
+    return {weight_bytes_ + (shares_input_ ? input_bytes_ : 0),
+            output_bytes_ + (shares_input_ ? 0 : input_bytes_)};
   }
   void Run(const Operands& operands, const Workers& workers) const override;
 
@@ -196,15 +197,15 @@ void Winograd::TransformWeights(const void* from, const void* scale, void* to, c
 }
 
 void Winograd::Run(const Operands& operands, const Workers& workers) const {
-  if (!packed_) TransformWeights(operands.right, nullptr, operands.scratch, workers);
+  if (!packed_) TransformWeights(operands.right, nullptr, operands.scratch.shared, workers);
   const auto block_for = [&](Range tiles, int worker) {
-    std::byte* inputs = operands.scratch + weight_bytes_;
-    std::byte* outputs = inputs + (shares_input_ ? 1 : workers.count()) * input_bytes_;
+    std::byte* outputs = operands.scratch.Of(worker);
+    std::byte* inputs = shares_input_ ? operands.scratch.shared + weight_bytes_ : outputs + output_bytes_;
     return Block{operands,
-                 reinterpret_cast<const float*>(packed_ ? packed_.get() : operands.scratch),
+                 reinterpret_cast<const float*>(packed_ ? packed_.get() : operands.scratch.shared),
                  tiles,
-                 reinterpret_cast<float*>(inputs + (shares_input_ ? 0 : worker * input_bytes_)),
-                 reinterpret_cast<float*>(outputs + worker * output_bytes_),
+                 reinterpret_cast<float*>(inputs),
+                 reinterpret_cast<float*>(outputs),
                  worker};
   };
   const auto finish_columns = [&](const Block& block, int64_t index) {

@@ -15,10 +15,12 @@ using ir::Opcode;
 template <typename RowKernel>
 void EmitOnRows(Scope& scope, const Instruction& x, const View& in, RowKernel kernel) {
   const View out = scope.Output(x);
-  scope.plan.NeedsScratch(kernel.ScratchBytes(scope.plan.workers().count()));
-  scope.plan.Emit([kernel = std::move(kernel), from = in.address(), to = out.address()](
-                      Frame& frame) { kernel.Run(frame[to], frame[from], frame.scratch, frame.workers); },
-                  {&in, &out}, in.size());
+  scope.plan.NeedsScratch({.shared = kernel.ScratchBytes(scope.plan.workers().count())});
+  scope.plan.Emit(
+      [kernel = std::move(kernel), from = in.address(), to = out.address()](Frame& frame) {
+        kernel.Run(frame[to], frame[from], frame.scratch.shared, frame.workers);
+      },
+      {&in, &out}, in.size());
 }
 
 void LowerTopK(Scope& scope, const Instruction& x) {

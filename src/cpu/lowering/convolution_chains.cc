@@ -35,8 +35,8 @@ void EmitChain(Scope& scope, std::span<const Group> groups, const ChainStages& s
     finishings[stages.expand ? i : i + 1] = call.Prepare(groups[i], home, true);
   }
   const ConvolutionChain chain(stages, scope.plan.workers());
-  call.Emit(chain.ScratchBytes(scope.plan.workers().count()), [chain, finishings = std::move(finishings),
-                                                               from, to = out.address()](Frame& frame) {
+  call.Emit(chain.scratch_sizes(), [chain, finishings = std::move(finishings), from,
+                                    to = out.address()](Frame& frame) {
     const BoundFinishing bound[] = {{finishings[0], frame}, {finishings[1], frame}, {finishings[2], frame}};
     chain.Run(frame[from], frame[to], frame.scratch,
               {bound[0].epilogue(), bound[1].epilogue(), bound[2].epilogue()}, frame.workers);

@@ -74,9 +74,9 @@ void ProductCall::AllowResidualInPlace(const View& out, const View& residual) {
   }
 }
 
-void ProductCall::Emit(size_t scratch_bytes, Kernel kernel) {
+void ProductCall::Emit(ScratchSizes scratch, Kernel kernel) {
   for (const View& view : views_) scope_.plan.Uses(view);
-  scope_.plan.NeedsScratch(scratch_bytes);
+  scope_.plan.NeedsScratch(scratch);
   scope_.plan.Emit(std::move(kernel), {}, flops_);
 }
 

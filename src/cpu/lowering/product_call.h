@@ -65,7 +65,7 @@ class ProductCall {
   Program PrepareProgram(const Group& group, const View* home);
   // A kernel may add to its residual where that lies, unless it reads the same memory in some other way too.
   void AllowResidualInPlace(const View& out, const View& residual);
-  void Emit(size_t scratch_bytes, Kernel kernel);
+  void Emit(ScratchSizes scratch, Kernel kernel);
 
  private:
   Scope& scope_;

@@ -14,9 +14,9 @@ void EmitProduct(Scope& scope, const Group& group, const View& input, Linear lin
   const View out = AllocateProduct(scope, group);
   Finishing finishing = call.Prepare(group, out, RewritesInPlace(group));
   if (product.residual != nullptr) call.AllowResidualInPlace(out, scope[product.residual]);
-  const size_t scratch_bytes = linear.ScratchBytes(scope.plan.workers().count());
-  call.Emit(scratch_bytes, [linear = std::move(linear), finishing = std::move(finishing), left, right,
-                            left_scale, to = out.address()](Frame& frame) {
+  const ScratchSizes scratch = linear.scratch_sizes();
+  call.Emit(scratch, [linear = std::move(linear), finishing = std::move(finishing), left, right, left_scale,
+                      to = out.address()](Frame& frame) {
     const BoundFinishing bound(finishing, frame);
     const Operands operands = {frame[left],   frame[right],     frame[to],
                                frame.scratch, bound.epilogue(), frame[left_scale]};
@@ -73,7 +73,7 @@ void LowerFilterGradient(Scope& scope, const ir::Instruction& x) {
     axis.pad_high = (outputs - 1) * axis.stride + axis.span() - axis.input - axis.pad_low;
   }
   const FilterGradient kernel(shape, scope.plan.workers());
-  scope.plan.NeedsScratch(kernel.ScratchBytes(scope.plan.workers().count()));
+  scope.plan.NeedsScratch(kernel.scratch_sizes());
   scope.plan.Emit(
       [kernel, left = input.address(), right = gradient.address(), to = out.address()](Frame& frame) {
         kernel.Run({frame[left], frame[right], frame[to], frame.scratch}, frame.workers);

@@ -27,7 +27,7 @@ class Stage {
         last_(ProductOf(left, right, out, (rows_ - 1) % block_rows + 1)),
         finishing_(std::move(finishing)) {}
 
-  size_t scratch_bytes() const { return std::max(whole_.ScratchBytes(1), last_.ScratchBytes(1)); }
+  ScratchSizes scratch_sizes() const { return whole_.scratch_sizes().Or(last_.scratch_sizes()); }
 
   // `row` counts through all matrices of the batch.
   void Run(const Frame& frame, int worker, int64_t row, Operands operands) const {
@@ -87,9 +87,7 @@ struct RowChain {
   int64_t block_bytes() const {
     return RoundUp(block_rows * columns() * out.element_size(), kBufferAlignment);
   }
-  int64_t worker_bytes() const {
-    return block_bytes() + RoundUp(std::max(first.scratch_bytes(), second.scratch_bytes()), kBufferAlignment);
-  }
+  ScratchSizes stage_scratch() const { return first.scratch_sizes().Or(second.scratch_sizes()); }
 
   void operator()(Frame& frame) const {
     const int64_t blocks = CeilDiv(rows, block_rows);
@@ -97,8 +95,8 @@ struct RowChain {
       const int64_t matrix = task / blocks;
       const int64_t row = task % blocks * block_rows;
       const int64_t flat_row = matrix * rows + row;
-      std::byte* block = frame.scratch + worker * worker_bytes();
-      std::byte* scratch = block + block_bytes();
+      std::byte* block = frame.scratch.Of(worker);
+      const Scratch scratch = Scratch::In(block + block_bytes(), stage_scratch());
       first.Run(frame, worker, flat_row,
                 {frame[RowOf(left, matrix, row)], frame[RowOf(first_right, matrix, 0)], block, scratch});
       program.RunBlock(frame, {block, flat_row * columns(), std::min(block_rows, rows - row), columns(),
@@ -152,8 +150,8 @@ size_t LowerRowChain(Scope& scope, std::span<const Group> groups) {
       Stage(left, first_right, block, block_rows, call.Prepare(groups[0], block, true)),
       call.PrepareProgram(groups[1], &block),
       Stage(block, second_right, out, block_rows, call.Prepare(groups[2], out, RewritesInPlace(groups[2])))};
-  const int64_t scratch_bytes = chain.worker_bytes() * scope.plan.workers().count();
-  call.Emit(scratch_bytes, std::move(chain));
+  const ScratchSizes scratch = {.each = chain.block_bytes() + chain.stage_scratch().Bytes(1)};
+  call.Emit(scratch, std::move(chain));
   return 3;
 }
 

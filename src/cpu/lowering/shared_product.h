@@ -15,7 +15,7 @@ class SharedProduct {
   // Of a replica's log, for each product of this size.
   static int64_t LogBytes(int64_t output_bytes);
 
-  size_t ScratchBytes(int workers) const { return product_.ScratchBytes(workers); }
+  ScratchSizes scratch_sizes() const { return product_.scratch_sizes(); }
   void Run(const Operands& operands, Frame& frame) const;
 
  private:

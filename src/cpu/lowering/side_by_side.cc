@@ -48,7 +48,7 @@ void EmitTasks(PlanBuilder& plan, const std::vector<Task>& tasks,
     worker_bytes = std::max(worker_bytes, RoundUp(task.plan->run_bytes(), kBufferAlignment));
     plan.Own(*task.plan);
   }
-  plan.NeedsScratch(worker_bytes * std::min<int64_t>(plan.workers().count(), std::ssize(tasks)));
+  plan.NeedsScratch({.shared = worker_bytes * std::min<int64_t>(plan.workers().count(), std::ssize(tasks))});
   plan.memory().NoteMayFail();
   plan.Emit(
       [calls = std::move(calls), worker_bytes, log_address = log.address(),
@@ -57,7 +57,8 @@ void EmitTasks(PlanBuilder& plan, const std::vector<Task>& tasks,
         frame.workers.For(std::ssize(calls), [&](int64_t task, int worker) {
           std::optional<Replica> replica;
           if (log_bytes > 0) replica.emplace(shared, static_cast<int>(task));
-          calls[task].plan->RunWithin(frame, calls[task].arguments, frame.scratch + worker * worker_bytes,
+          calls[task].plan->RunWithin(frame, calls[task].arguments,
+                                      frame.scratch.shared + worker * worker_bytes,
                                       worker == 0 ? frame.listener : nullptr, replica ? &*replica : nullptr);
         });
       },

@@ -8,6 +8,7 @@
 #include "base/tensor.h"
 #include "base/workers.h"
 #include "cpu/plan/layout.h"
+#include "cpu/scratch.h"
 
 namespace millrace::ir {
 class CallListener;
@@ -53,9 +54,8 @@ struct View {
 // The state of one run.
 struct Frame {
   intptr_t* bases;
-  // The threads, and memory that a kernel may use as it likes until it returns.
   const Workers& workers;
-  std::byte* scratch;
+  Scratch scratch;
   // Each worker keeps its own place for tiles from kernel to kernel, so that it stays in that core's cache.
   std::byte* tiles;
   int64_t tile_bytes;

@@ -63,9 +63,14 @@ void Plan::RunCalls(std::byte* memory, const Cancellation& cancellation, ir::Cal
   for (const auto& [buffer, at] : memory_.placements) bases[buffer] = bases[at.buffer] + at.offset;
 
   const ScopedFloatMode mode;
-  Frame frame = {
-      bases,   workers_, memory + scratch_offset_, memory + tiles_offset_, tile_bytes_, cancellation,
-      nullptr, replica};
+  Frame frame = {bases,
+                 workers_,
+                 Scratch::In(memory + scratch_offset_, scratch_),
+                 memory + tiles_offset_,
+                 tile_bytes_,
+                 cancellation,
+                 nullptr,
+                 replica};
   if (listener != nullptr) TimeCalls(frame, *listener);
   for (const size_t end = kernels_.size(); frame.next < end;) kernels_[frame.next++](frame);
   if (has_strings_) CopyStrings(frame, results);

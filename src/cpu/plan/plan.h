@@ -79,6 +79,7 @@ class Plan final : public ir::Executable {
   int64_t tiles_offset_ = 0;
   int64_t tile_bytes_ = 0;
   int64_t scratch_offset_ = 0;
+  ScratchSizes scratch_;
   int64_t arena_offset_ = 0;
   std::shared_ptr<ArenaPool> pool_;  // None if the stack will do.
   std::vector<Tensor> constants_;

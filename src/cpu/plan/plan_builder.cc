@@ -146,8 +146,8 @@ std::unique_ptr<Plan> PlanBuilder::Finish(std::span<const View> results,
   plan.memory_ = memory_.Finish();
   plan.tiles_offset_ = RoundUp(plan.memory_.buffer_count * sizeof(intptr_t), kBufferAlignment);
   plan.scratch_offset_ = plan.tiles_offset_ + plan.tile_bytes_ * workers().count();
-  plan.arena_offset_ = plan.scratch_offset_ + RoundUp(scratch_bytes_, kBufferAlignment);
-  if (scratch_bytes_ > 0) plan.arena_offset_ += kScratchSlack;
+  const int64_t scratch_bytes = plan.scratch_.Bytes(workers().count());
+  plan.arena_offset_ = plan.scratch_offset_ + (scratch_bytes > 0 ? scratch_bytes + kScratchSlack : 0);
   if (plan.run_bytes() > Plan::kStackBytes) plan.pool_ = ArenaPool::For(plan.run_bytes());
   return std::move(plan_);
 }

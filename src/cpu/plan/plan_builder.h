@@ -34,7 +34,7 @@ class PlanBuilder {
 
   // For the next call: `view` is memory that it reads or writes, and the others are what it needs of Frame.
   void Uses(const View& view);
-  void NeedsScratch(int64_t bytes) { scratch_bytes_ = std::max(scratch_bytes_, bytes); }
+  void NeedsScratch(ScratchSizes sizes) { plan_->scratch_ = plan_->scratch_.Or(sizes); }
   void NeedsTiles(int64_t bytes) { plan_->tile_bytes_ = std::max(plan_->tile_bytes_, bytes); }
   // Returns the call's position.
   size_t Emit(Kernel kernel, std::initializer_list<const View*> uses = {}, int64_t flops = 0);
@@ -65,7 +65,6 @@ class PlanBuilder {
   Memory memory_;
   CallInfo group_;
   int64_t bytes_used_ = 0;
-  int64_t scratch_bytes_ = 0;
   int argument_count_ = 0;
 };
 
