@@ -171,9 +171,10 @@ bool ConvolutionChain::Pays(const ChainStages& stages, int workers) {
   const WindowAxis& vertical = shape.spatial[0];
   const int64_t row_bytes = shape.spatial[1].input * shape.in_channels * static_cast<int64_t>(sizeof(float));
   const int64_t rows_each = shape.batch * vertical.input / workers;
-  // The rows that two bands both expand must be few, and a row must be enough for a product.
+  // Even an array that fits in L2 may lie where another core last wrote. The rows that two bands both expand
+  // must be few, and a row must be enough for a product.
   const int64_t overlap = stages.expand ? vertical.span() - vertical.stride : 0;
-  return rows_each * row_bytes > Caches().level2 && rows_each >= std::max<int64_t>(4, 12 * overlap) &&
+  return rows_each * row_bytes > Caches().level2 / 4 && rows_each >= std::max<int64_t>(4, 6 * overlap) &&
          shape.spatial[1].output() >= 2 * kTileRows;
 }
 

@@ -41,8 +41,9 @@ double Cycles(const ConvolutionPhase& phase, int64_t tile, bool constant) {
          cycles_per_byte * weight_vectors * static_cast<double>(lanes * sizeof(float));
 }
 
-// An odd number of cache lines, so that the points fall into different sets.
-int64_t PointStride(int64_t count) { return (CeilDiv(count, 16) | 1) * 16; }
+// A tile's points lie together, so that the transforms run on through memory. They take an odd number of
+// cache lines, so that a product's rows fall into different sets.
+int64_t TileStride(int64_t count) { return (CeilDiv(count, 16) | 1) * 16; }
 
 class Winograd : public ConvolutionMethod {
  public:
@@ -111,6 +112,7 @@ class Winograd : public ConvolutionMethod {
   int64_t tasks_;
   std::vector<int64_t> input_rows_;
   std::vector<int64_t> output_rows_;
+  // From point to point.
   int64_t input_stride_;
   int64_t output_stride_;
   int64_t weight_bytes_ = 0;
@@ -146,8 +148,9 @@ Winograd::Winograd(const ConvolutionPhase& phase, int64_t tile, const ConstantWe
 
   const int64_t shares = std::min<int64_t>(tasks_, workers.count());
   const int64_t panels = CeilDiv(phase.out_channels, layout_.width);
-  const int64_t in_size = RoundUp(phase.in_channels, product_.lanes);
-  const int64_t fitting = Caches().level2 / 2 / (points_ * (in_size + kMostPanelWidth) * elements_.size());
+  input_stride_ = RoundUp(phase.in_channels, product_.lanes);
+  const int64_t fitting =
+      Caches().level2 / 2 / (points_ * (input_stride_ + kMostPanelWidth) * elements_.size());
   const int64_t block_units = std::clamp(fitting, kLeastBlockTiles, kMostBlockTiles) / kTileRows;
   const int64_t units = CeilDiv(tiles_, kTileRows);
   shares_input_ = tiles_ < std::min(kMostBlockTiles, kLeastBlockTiles * shares) && panels >= shares;
@@ -157,15 +160,15 @@ Winograd::Winograd(const ConvolutionPhase& phase, int64_t tile, const ConstantWe
   if (shares_input_) column_blocks_ = std::min(panels, RoundUp(column_blocks_, shares));
 
   const int64_t most_tiles = CeilDiv(tiles_, tile_blocks_);
-  const int64_t most_columns = CeilDiv(panels, column_blocks_) * layout_.width;
+  output_stride_ = CeilDiv(panels, column_blocks_) * layout_.width;
+  const int64_t input_tile = TileStride(points_ * input_stride_);
+  const int64_t output_tile = TileStride(points_ * output_stride_);
   for (int64_t i = 0; i < most_tiles; ++i) {
-    input_rows_.push_back(i * in_size);
-    output_rows_.push_back(i * most_columns);
+    input_rows_.push_back(i * input_tile);
+    output_rows_.push_back(i * output_tile);
   }
-  input_stride_ = PointStride(most_tiles * in_size);
-  output_stride_ = PointStride(most_tiles * most_columns);
-  input_bytes_ = elements_.AlignedBytes(points_ * input_stride_);
-  output_bytes_ = elements_.AlignedBytes(points_ * output_stride_);
+  input_bytes_ = elements_.AlignedBytes(most_tiles * input_tile);
+  output_bytes_ = elements_.AlignedBytes(most_tiles * output_tile);
 }
 
 // The result is in panels whose depth runs over the points, and within each over the input channels.
