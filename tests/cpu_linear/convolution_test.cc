@@ -63,6 +63,19 @@ TEST_P(ConvolutionTest, RandomShapes) {
   for (int i = 0; i < 150 && !HasFailure(); ++i) CheckShape(RandomShape());
 }
 
+TEST_P(ConvolutionTest, DepthwiseOnLongRowsOfFewChannels) {
+  for (int i = 0; i < 16 && !HasFailure(); ++i) {
+    const int64_t channels = 1 + i % 4;
+    const WindowAxis along = {.input = Between(40, 130),
+                              .window = Between(1, 5),
+                              .pad_low = Between(-1, 6),
+                              .pad_high = Between(-1, 6),
+                              .window_dilation = Between(1, 2),
+                              .input_dilation = OneIn(5) ? 2 : 1};
+    CheckShape({DType::kF32, 1, {Same(3, 3, 1), along}, channels, channels, channels});
+  }
+}
+
 TEST_P(ConvolutionTest, CommonDepthwiseWindows) {
   for (const int64_t window : {3, 5, 7}) {
     for (const int64_t stride : {1, 2}) {

@@ -71,6 +71,15 @@ TEST_P(MatMulTest, RandomSmallShapes) {
   }
 }
 
+TEST_P(MatMulTest, NarrowOutputsThatAreDeepOrTall) {
+  for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32}) {
+    for (const int64_t columns : {3, 9}) {
+      CheckSizes(dtype, {columns - 2, 2500, columns});
+      CheckSizes(dtype, {500, 3, columns});
+    }
+  }
+}
+
 TEST_P(MatMulTest, EveryShapeOfTile) {
   for (const DType dtype : {DType::kF32, DType::kF64, DType::kI32, DType::kI64}) {
     for (int64_t rows = 1; rows <= 9; ++rows) {

@@ -65,7 +65,7 @@ class ConvolutionChain::Plan {
         out_channels_(stages.project ? stages.project->shape.out_channels : channels_),
         expand_(RowProduct(stages.expand, horizontal_.input)),
         project_(RowProduct(stages.project, width_)),
-        kernel_(DepthwiseKernelFor(DType::kF32, horizontal_)),
+        kernel_(DepthwiseKernelFor(DType::kF32, horizontal_, channels_)),
         ring_bytes_(expand_ ? elements_.AlignedBytes(vertical_.span() * horizontal_.input * channels_) : 0),
         row_bytes_(project_ ? elements_.AlignedBytes(width_ * channels_) : 0),
         product_scratch_(ScratchOf(expand_).Or(ScratchOf(project_))) {

@@ -55,7 +55,7 @@ class Depthwise : public ConvolutionMethod {
       : phase_(phase),
         elements_(phase.dtype),
         layout_(phase.KernelLayout(ProductKernelsFor(phase.dtype).lanes)),
-        kernel_(DepthwiseKernelFor(phase.dtype, phase.spatial.back())),
+        kernel_(DepthwiseKernelFor(phase.dtype, phase.spatial.back(), phase.out_channels)),
         out_rows_{{.size = phase.batch, .out = phase.out_strides[0]}},
         input_(phase) {
     for (size_t i = 0; i + 1 < phase.spatial.size(); ++i) {
@@ -170,8 +170,11 @@ ConvolutionMethodPtr TryDepthwiseGradient(const ConvolutionShape& shape, const W
 
 ConvolutionMethodPtr TryDepthwise(const ConvolutionPhase& phase, const ConstantWeights& weights,
                                   const Workers& workers) {
-  if (!IsFloat(phase.dtype) || !phase.IsDepthwise() || phase.spatial.empty() || IsWideMultiplier(phase))
-    return nullptr;
+  if (!IsFloat(phase.dtype) || phase.spatial.empty() || IsWideMultiplier(phase)) return nullptr;
+  const bool filters_one_channel = phase.dtype == DType::kF32 && phase.in_channels == 1 &&
+                                   phase.out_channels == 1 && !phase.scales_input &&
+                                   SuitsPixelsInLanes(phase.spatial.back());
+  if (!phase.IsDepthwise() && !filters_one_channel) return nullptr;
   return std::make_shared<Depthwise>(phase, weights, workers);
 }
 

@@ -106,6 +106,7 @@ class MatMul::Plan {
   int64_t depth_;
 
   bool uses_dot_ = false;
+  bool uses_narrow_ = false;
   bool right_in_place_ = false;
   bool copies_left_ = false;
   int64_t next_left_ = 0;
@@ -177,6 +178,15 @@ void MatMul::Plan::ChooseKernel(bool constant_right) {
   Invariant(shape_.rows_per_left_scale == 0 || (left_is_matrix && batch_ == 1),
             "a scaled operand is a matrix");
 
+  // The narrow kernel has small tiles, but it copies no operand, and stores part of a vector quickly.
+  constexpr int64_t kFew = 8;
+  const bool can_narrow =
+      kernels_.multiply_narrow != nullptr && shape_.columns < kernels_.lanes && segments_.size() == 1;
+  if (can_narrow && right_is_matrix && right_.column_stride == 1 && rows_ <= kFew && rows_ < shape_.columns &&
+      shape_.rows_per_left_scale == 0) {
+    uses_narrow_ = right_in_place_ = true;
+    return;
+  }
   if (CanDot(kernels_, segment)) {
     // A few rows do not repay the transposition of a right operand whose columns are runs.
     const bool right_is_transposed = right_is_matrix && right_step == 1;
@@ -194,6 +204,7 @@ void MatMul::Plan::ChooseKernel(bool constant_right) {
         right_is_matrix && right_.column_stride == 1 && (rows_ <= kTileRows || is_near(right_step));
     copies_left_ = left_is_matrix && shape_.rows[0].left == 1 && !is_near(segment.left) &&
                    shape_.columns > 2 * right_.width;
+    uses_narrow_ = can_narrow && depth_ <= kFew;
   }
   copies_left_ |= shape_.rows_per_left_scale != 0;
 }
@@ -236,7 +247,7 @@ void MatMul::Plan::ReserveScratch() {
   if (schedule_.slices > 1)
     partial_bytes_ = elements_.AlignedBytes(schedule_.slices * batch_ * rows_ * PaddedColumns());
   if (!packed_ && packed_bytes_ == 0 &&
-      !(right_in_place_ && (uses_dot_ || shape_.columns % kernels_.lanes == 0))) {
+      !(right_in_place_ && (uses_dot_ || uses_narrow_ || shape_.columns % kernels_.lanes == 0))) {
     right_bytes_ = elements_.AlignedBytes(
         schedule_.most_depth * std::min(schedule_.column_step, most(shape_.columns, schedule_.column_unit,
                                                                     schedule_.column_blocks)));
@@ -314,7 +325,11 @@ void MatMul::Plan::RunJob(const Operands& operands, const Job& job) const {
         block.columns -= block.columns % right_.width;
       block.to = elements_.Shifted(to.ForPart(index == blocks.first, index + 1 == blocks.end()), done);
       PointAtRight(operands, job, depth.depths, {job.columns.first + done, block.columns}, block);
-      (uses_dot_ ? kernels_.dot : kernels_.multiply)(block);
+      if (uses_narrow_) {
+        kernels_.multiply_narrow(block, {}, 1);
+      } else {
+        (uses_dot_ ? kernels_.dot : kernels_.multiply)(block);
+      }
     }
   }
   if (schedule_.slices == 1) Announce(operands, job);
@@ -340,7 +355,7 @@ void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, Range 
     return;
   }
   const void* matrix = elements_.At(operands.right, Locate(shape_.batch, job.matrix).right);
-  if (right_in_place_ && (uses_dot_ || columns.count % kernels_.lanes == 0)) {
+  if (right_in_place_ && (uses_dot_ || uses_narrow_ || columns.count % kernels_.lanes == 0)) {
     block.right_step = right_.depth[0].right;
     block.right =
         elements_.At(matrix, depths.first * block.right_step + columns.first * right_.column_stride);

@@ -131,6 +131,64 @@ DepthwiseKernel FixedDepthwiseFor(const WindowAxis& axis) {
                                            : FixedDepthwise<kWindow, kStride, 8>;
 }
 
+#if HWY_NATIVE_FMA
+// With a stride of 1 and few channels, as in the blur of an image, a vector holds several pixels.
+void PixelsInLanes(const DepthwiseLine& line) {
+  const Tag<float> d;
+  const WindowAxis& axis = line.axis;
+  const int64_t channels = line.channels;
+  if (line.out_step != channels) return AnyTiles<float>(line, line.pixels);
+  int32_t lane_channels[kLanes<float>];
+  for (int32_t i = 0, c = 0; i < kLanes<float>; ++i, c = c + 1 < channels ? c + 1 : 0) lane_channels[i] = c;
+  const auto repeats = hn::SetTableIndices(d, lane_channels);
+  const auto repeated = [&](const void* bias, float* lanes) HWY_ATTR -> const void* {
+    if (bias == nullptr) return nullptr;
+    hn::StoreU(hn::TableLookupLanes(LoadFirst(static_cast<const float*>(bias), channels), repeats), d, lanes);
+    return lanes;
+  };
+  float biases[2][kLanes<float>];
+  Destination to = line.to;
+  to.bias = repeated(to.bias, biases[0]);
+  to.last_bias = repeated(to.last_bias, biases[1]);
+
+  const int64_t group = kLanes<float> / channels;
+  const auto tile = [&](int64_t pixel, auto count, auto access) HWY_ATTR {
+    constexpr int kCount = decltype(count)::value;
+    Vector<float> sums[kCount][1];
+    ClearTile<float>(sums);
+    int64_t offsets[kCount];
+    MILLRACE_UNROLL for (int i = 0; i < kCount; ++i) offsets[i] = i * group * channels;
+    for (const WindowRow& row : line.rows) {
+      const float* taps = static_cast<const float*>(line.weights) + row.tap * axis.window * kLanes<float>;
+      for (int64_t t = 0; t < axis.window; ++t) {
+        const float* input = static_cast<const float*>(line.input) +
+                             line.Offset(row, pixel + t * axis.window_dilation - axis.pad_low);
+        const Vector<float> tap = hn::TableLookupLanes(hn::Load(d, taps + t * kLanes<float>), repeats);
+        MILLRACE_UNROLL for (int i = 0; i < kCount; ++i) {
+          sums[i][0] = hn::MulAdd(access.Load(input + offsets[i]), tap, sums[i][0]);
+        }
+      }
+    }
+    MILLRACE_UNROLL for (int i = 0; i < kCount; ++i) offsets[i] += pixel * channels;
+    StoreTile<float>(sums, to, offsets, 0, access);
+  };
+  // These pixels meet no padding.
+  const int64_t first = std::clamp(axis.pad_low, line.pixels.first, line.pixels.end());
+  const int64_t last = std::clamp(axis.pad_low + axis.input - axis.span() + 1, first, line.pixels.end());
+  const auto tiles = [&](auto access) HWY_ATTR {
+    int64_t pixel = first;
+    for (; pixel + 6 * group <= last; pixel += 6 * group)
+      tile(pixel, std::integral_constant<int, 6>(), access);
+    for (; pixel + group <= last; pixel += group) tile(pixel, std::integral_constant<int, 1>(), access);
+    if (pixel < last)
+      tile(pixel, std::integral_constant<int, 1>(), PartVector<float>{(last - pixel) * channels});
+  };
+  AnyTiles<float>(line, {line.pixels.first, first - line.pixels.first});
+  group* channels == kLanes<float> ? tiles(WholeVector<float>()) : tiles(PartVector<float>{group * channels});
+  AnyTiles<float>(line, {last, line.pixels.end() - last});
+}
+#endif
+
 // Adds the products of one line to each tap's sums, in the channels of one vector.
 template <typename Access>
 HWY_INLINE void AddTapGradients(const WindowLine& line, const float* out_gradient, float* sums, int64_t c,
@@ -286,9 +344,11 @@ HWY_FLATTEN void Scatter(const WindowLine& shared_line, const void* source_row, 
 
 }  // namespace
 
-DepthwiseKernel ChooseDepthwise(DType dtype, [[maybe_unused]] const WindowAxis& axis) {
+DepthwiseKernel ChooseDepthwise(DType dtype, [[maybe_unused]] const WindowAxis& axis,
+                                [[maybe_unused]] int64_t channels) {
   if (dtype == DType::kF64) return AnyDepthwise<double>;
 #if HWY_NATIVE_FMA
+  if (SuitsPixelsInLanes(axis) && 4 * channels <= kLanes<float>) return PixelsInLanes;
   const auto is = [&](int64_t window, int64_t stride) {
     return axis.window == window && axis.stride == stride && axis.window_dilation == 1;
   };
@@ -320,8 +380,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace millrace::cpu {
 
-DepthwiseKernel DepthwiseKernelFor(DType dtype, const WindowAxis& axis) {
-  return MILLRACE_FOR_TARGET(ChooseDepthwise)(dtype, axis);
+DepthwiseKernel DepthwiseKernelFor(DType dtype, const WindowAxis& axis, int64_t channels) {
+  return MILLRACE_FOR_TARGET(ChooseDepthwise)(dtype, axis, channels);
 }
 
 DepthwiseGradientKernel FindDepthwiseGradientKernel() { return MILLRACE_FOR_TARGET(DepthwiseGradient); }

@@ -41,8 +41,11 @@ struct DepthwiseLine : WindowLine {
 };
 using DepthwiseKernel = void (*)(const DepthwiseLine&);
 
+// Whether, if the channels are few, a vector may hold several pixels. Those that meet padding are slow.
+inline bool SuitsPixelsInLanes(const WindowAxis& axis) { return axis.stride == 1 && axis.output() >= 32; }
+
 // For float32 or float64, on the current target. The axis has no input dilation.
-DepthwiseKernel DepthwiseKernelFor(DType dtype, const WindowAxis& axis);
+DepthwiseKernel DepthwiseKernelFor(DType dtype, const WindowAxis& axis, int64_t channels);
 
 // Adds the part of a whole row of the output to `sums`, the gradient of a depthwise kernel.
 using DepthwiseGradientKernel = void (*)(const WindowLine& line, const float* out_gradient_row, float* sums);

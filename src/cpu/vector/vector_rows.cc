@@ -21,7 +21,12 @@ StepFunction FindRowReduction(Opcode, DType) { return nullptr; }
 
 template <Opcode kOp, class D, class V, typename T = hn::TFromD<D>>
 HWY_INLINE T ReduceLanes(D d, V lanes) {
-  if constexpr (kOp == kMultiply || sizeof(T) < 4) {  // Highway has nothing for these.
+  constexpr bool kByHand = kOp == kMultiply || sizeof(T) < 4;  // Highway has nothing for these.
+  if constexpr (kByHand && sizeof(V) > 16) {
+    const hn::Half<D> half;
+    return ReduceLanes<kOp>(half,
+                            Arithmetic<kOp>::Of(hn::LowerHalf(half, lanes), hn::UpperHalf(half, lanes)));
+  } else if constexpr (kByHand) {
     T values[hn::MaxLanes(D())];
     hn::StoreU(lanes, d, values);
     T total = values[0];
