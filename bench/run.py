@@ -16,6 +16,7 @@ from contenders import (
     NEWEST,
     NEWEST_XLA,
     ONNX_RUNTIME,
+    OPENVINO,
     OURS,
     PEERS,
     REFERENCE,
@@ -133,6 +134,20 @@ class Bench:
         print_table("Cold start (load the library, load the model, first answer), ms", table, "cold_ms")
         print_table("Peak memory, MB", table, "peak_mb", TENSORFLOWS)
 
+    def restarts(self) -> None:
+        """A virtual machine's host may take back idle memory. A second start finds that of the first."""
+
+        def measure(folder: Path, contender: str) -> Figures:
+            time_model(contender, folder, 0.01, Setting())
+            return time_model(contender, folder, 0.01, Setting())
+
+        table: Table = {}
+        for folder in installs.models("WORKLOADS", self.chosen(WORKLOADS.split())):
+            peers = [REFERENCE, OPENVINO] + [ONNX_RUNTIME] * (folder / "model.onnx").exists()
+            laps = [self.race(folder.name, functools.partial(measure, folder), peers) for _ in range(self.rounds)]
+            table[folder.name] = medians(laps)
+        print_table("Cold start, just after a process of the same kind has ended, ms", table, "cold_ms")
+
     def batch32(self) -> None:
         self.models("Batch 32", "MODELS", BATCHES, Setting(), self.rounds)
 
@@ -199,7 +214,7 @@ class Bench:
         print_table("Eager dispatch, µs", table, "us")
 
 
-TABLES = "workloads public batch32 one_thread two_callers avx2 lengths inputs ops eager held_out"
+TABLES = "workloads restarts public batch32 one_thread two_callers avx2 lengths inputs ops eager held_out"
 
 
 def main() -> None:
