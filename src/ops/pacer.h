@@ -13,6 +13,13 @@ inline void RequireFewEmptyRows(const Dims& dims) {
   const int64_t rows = ElementCount({dims.begin(), std::find(dims.begin(), dims.end(), 0)});
   if (rows > kMostEmptyRows)
     Fail(Code::kResourceExhausted, "an input has {} empty rows, and the limit is {}", rows, kMostEmptyRows);
+  // Nor does anything else keep its arithmetic on the later sizes from overflowing.
+  constexpr int64_t kMostExtent = int64_t{1} << 40;
+  int64_t extent = 1;
+  for (const int64_t size : dims) extent *= std::max<int64_t>(size, 1);
+  if (extent > kMostExtent)
+    Fail(Code::kResourceExhausted, "the sizes of an empty input {} multiply to more than 2^40, zeros aside",
+         dims);
 }
 
 // Lets a timeout or TF_CloseSession stop a host kernel whose work can far outgrow its tensors. One for each

@@ -134,6 +134,8 @@ def test_a_host_kernel_refuses_very_many_empty_rows():
     assert formatted([0, 2**40]) == b"[]"
     with raises(Code.RESOURCE_EXHAUSTED, "empty rows"):
         formatted([2**40, 0])
+    with raises(Code.RESOURCE_EXHAUSTED, "zeros aside"):
+        formatted([2, 0, 2**40])
 
 
 def test_a_cross_of_very_many_empty_rows():
