@@ -110,8 +110,10 @@ void ProductSchedule::CutOutput(const ProductSizes& sizes, int workers) {
   const int64_t matrices = sizes.batch * slices;
   const int64_t shares = std::min<int64_t>(tasks, workers);
   // Sharing out rows keeps each worker's activations in its own cache from one product to the next.
-  by_rows =
-      sizes.rows >= sizes.columns || (sizes.right_is_packed && sizes.rows >= kLeastRowsPerFetch * shares);
+  // Even thin shares of them are better than panels that would leave a worker idle for a tenth of the time.
+  const bool panels_are_uneven = 10 * RoundUp(column_units, shares) * column_unit >= 11 * sizes.columns;
+  const int64_t least_share = panels_are_uneven ? kLeastRowsPerFetch / 2 : kLeastRowsPerFetch;
+  by_rows = sizes.rows >= sizes.columns || (sizes.right_is_packed && sizes.rows >= least_share * shares);
   if (matrices >= tasks || (matrices % shares == 0 && !sizes.right_is_packed)) return;
 
   // Rows of the right operand that stream from memory should stay long.
