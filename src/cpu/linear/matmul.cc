@@ -93,6 +93,9 @@ class MatMul::Plan {
     return elements_.DestinationAt(operands, Locate(shape_.batch, matrix).out + column,
                                    column + (shape_.bias_per_batch ? matrix * shape_.columns : 0));
   }
+  bool ReadsRightInPlace(int64_t columns) const {
+    return right_in_place_ && (uses_dot_ || uses_narrow_ || columns % kernels_.lanes == 0);
+  }
   int64_t PaddedColumns() const { return RoundUp(shape_.columns, kernels_.lanes); }
 
   MatMulShape shape_;
@@ -246,8 +249,7 @@ void MatMul::Plan::ReserveScratch() {
   };
   if (schedule_.slices > 1)
     partial_bytes_ = elements_.AlignedBytes(schedule_.slices * batch_ * rows_ * PaddedColumns());
-  if (!packed_ && packed_bytes_ == 0 &&
-      !(right_in_place_ && (uses_dot_ || uses_narrow_ || shape_.columns % kernels_.lanes == 0))) {
+  if (!packed_ && packed_bytes_ == 0 && !ReadsRightInPlace(shape_.columns)) {
     right_bytes_ = elements_.AlignedBytes(
         schedule_.most_depth * std::min(schedule_.column_step, most(shape_.columns, schedule_.column_unit,
                                                                     schedule_.column_blocks)));
@@ -355,7 +357,7 @@ void MatMul::Plan::PointAtRight(const Operands& operands, const Job& job, Range 
     return;
   }
   const void* matrix = elements_.At(operands.right, Locate(shape_.batch, job.matrix).right);
-  if (right_in_place_ && (uses_dot_ || uses_narrow_ || columns.count % kernels_.lanes == 0)) {
+  if (ReadsRightInPlace(columns.count)) {
     block.right_step = right_.depth[0].right;
     block.right =
         elements_.At(matrix, depths.first * block.right_step + columns.first * right_.column_stride);

@@ -184,7 +184,11 @@ void PixelsInLanes(const DepthwiseLine& line) {
       tile(pixel, std::integral_constant<int, 1>(), PartVector<float>{(last - pixel) * channels});
   };
   AnyTiles<float>(line, {line.pixels.first, first - line.pixels.first});
-  group* channels == kLanes<float> ? tiles(WholeVector<float>()) : tiles(PartVector<float>{group * channels});
+  if (group * channels == kLanes<float>) {
+    tiles(WholeVector<float>());
+  } else {
+    tiles(PartVector<float>{group * channels});
+  }
   AnyTiles<float>(line, {last, line.pixels.end() - last});
 }
 #endif
